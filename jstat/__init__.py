@@ -1,0 +1,40 @@
+"""Differentiable statistics and fast Monte Carlo studies on JAX.
+
+Importing jstat turns on JAX's 64-bit mode, unless the environment variable ``JAX_ENABLE_X64`` is
+set. Without it JAX cuts float64 data to float32 before jstat sees them.
+"""
+
+import os
+
+import jax
+
+from jstat import dist, optim
+from jstat.core.result import FitError, Result, check
+from jstat.core.status import Status
+from jstat.inference.fit import Fit
+from jstat.inference.information import cramer_rao, fisher_information
+from jstat.inference.mle import mle
+from jstat.montecarlo.replicate import replicate
+from jstat.montecarlo.study import study
+from jstat.regression.glm import glm
+from jstat.regression.ols import ols
+
+if "JAX_ENABLE_X64" not in os.environ:
+    jax.config.update("jax_enable_x64", True)
+
+__all__ = [
+    "Fit",
+    "FitError",
+    "Result",
+    "Status",
+    "check",
+    "cramer_rao",
+    "dist",
+    "fisher_information",
+    "glm",
+    "mle",
+    "ols",
+    "optim",
+    "replicate",
+    "study",
+]

@@ -1,0 +1,1 @@
+"""Maps over replicates in bounded memory, on every core or device."""

@@ -1,0 +1,1 @@
+"""What every estimator shares: results, status, input checks, precision and tables."""

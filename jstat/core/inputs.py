@@ -1,0 +1,122 @@
+"""Turning what users pass into arrays, and the checks that need no values."""
+
+import functools
+import numbers
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+_ALIGNMENT = 64
+_LARGE_BYTES = 2**20
+
+
+def as_numeric(name: str, value: Any) -> Any:
+    """`value` as a real JAX or NumPy array, left where it is. Missing entries become NaN."""
+    if not isinstance(value, jax.Array):
+        value = _from_host(name, value)
+    if not _is_real(value.dtype):
+        raise ValueError(f"{name} must hold real numbers, but has dtype {value.dtype}.")
+    return value
+
+
+def as_floats(**named: Any) -> list[Any]:
+    """The arguments as arrays of one floating dtype, in order. `None` stays `None`.
+
+    The dtype is the widest among the floating inputs, and at least float32. Integers and booleans
+    follow the floats beside them.
+    """
+    arrays = [None if value is None else as_numeric(name, value) for name, value in named.items()]
+    dtype = float_dtype(*(array for array in arrays if array is not None))
+    return [None if array is None else _cast(array, dtype) for array in arrays]
+
+
+def float_dtype(*values: Any) -> np.dtype:
+    """The dtype in which to compute on `values`. Python scalars follow the arrays beside them."""
+    strong = (v.dtype for v in values if hasattr(v, "dtype") and not getattr(v, "weak_type", False))
+    return jax.dtypes.canonicalize_dtype(_widest_float(frozenset(strong)))
+
+
+def as_params(name: str, params: Any, *beside: Any) -> Any:
+    """A pytree of parameters with floating leaves of one dtype. A list of numbers is an array."""
+    listed = isinstance(params, list) and all(
+        isinstance(leaf, numbers.Real) for leaf in jax.tree.leaves(params)
+    )
+    dtype = float_dtype(*jax.tree.leaves(params), *beside)
+    leaves, structure = jax.tree.flatten(as_numeric(name, params) if listed else params)
+    leaves = [_cast(as_numeric(name, leaf), dtype) for leaf in leaves]
+    if not sum(leaf.size for leaf in leaves):
+        raise ValueError(f"{name} is empty. Give at least one parameter.")
+    return structure.unflatten(leaves)
+
+
+def check_per_row(rows: int, vectors: Mapping[str, Array | None]) -> None:
+    """Raise unless each given vector has one entry for each of `rows` rows."""
+    for name, vector in vectors.items():
+        if vector is not None and vector.shape != (rows,):
+            raise ValueError(
+                f"{name} must have one value for each row, so shape ({rows},), "
+                f"but has shape {vector.shape}."
+            )
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Raise unless `value` is one of `choices`."""
+    if value not in tuple(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_count(name: str, value: Any) -> None:
+    """Raise unless `value` is a positive integer."""
+    if not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
+
+
+def check_level(level: Any) -> None:
+    """Raise if `level` is known not to be a confidence level."""
+    if not isinstance(level, jax.core.Tracer) and (np.ndim(level) or not 0 < level < 1):
+        raise ValueError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def _from_host(name: str, value: Any) -> Any:
+    if np.ma.isMaskedArray(value):
+        return np.where(np.ma.getmaskarray(value), np.nan, value.data)
+    try:
+        array = np.asarray(value)
+        if array.dtype != object:
+            return array
+        if hasattr(value, "to_numpy"):  # pandas, with mixed or nullable columns
+            return value.to_numpy(dtype=float, na_value=np.nan)
+        return array.astype(float)
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+@functools.cache
+def _is_real(dtype: np.dtype) -> bool:
+    return any(jnp.issubdtype(dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool))
+
+
+@functools.cache
+def _widest_float(dtypes: frozenset[np.dtype]) -> type:
+    sizes = [dtype.itemsize for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)]
+    return np.float32 if sizes and max(sizes) <= 4 else np.float64
+
+
+def _cast(array: Any, dtype: np.dtype) -> Any:
+    if isinstance(array, jax.Array):
+        return array if array.dtype == dtype and not array.weak_type else array.astype(dtype)
+    if array.nbytes < _LARGE_BYTES:
+        return array.astype(dtype, copy=False)
+    # JAX reads an aligned buffer in place. It copies any other, five times slower than NumPy does.
+    size = array.size * dtype.itemsize
+    buffer = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -buffer.ctypes.data % _ALIGNMENT
+    aligned = buffer[start : start + size].view(dtype).reshape(array.shape)
+    np.copyto(aligned, array, casting="unsafe")
+    return aligned

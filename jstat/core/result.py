@@ -1,0 +1,79 @@
+"""The base of every result, and the error that a failed one raises."""
+
+import contextlib
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from jstat.core.record import Record
+from jstat.core.status import Diagnosis, Status, describe_failures
+
+
+class FitError(ValueError):
+    """A fit failed on the values it was given. The message has the cause and the remedy.
+
+    Attributes:
+        status: The kind of failure.
+    """
+
+    def __init__(self, message: str, status: Status) -> None:
+        super().__init__(message, status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return self.args[0]
+
+
+class Result(Record):
+    """What every estimator returns. Under `vmap`, every field gains the batch's axes."""
+
+    diagnosis: Diagnosis
+
+    @property
+    def status(self) -> Array:
+        """An integer array of `Status` values."""
+        return self.diagnosis.status
+
+    @property
+    def ok(self) -> Array:
+        """Whether the fit succeeded."""
+        return self.diagnosis.ok
+
+
+R = TypeVar("R", bound=Result)
+
+
+def check(result: R) -> R:
+    """Return `result`, or raise `FitError` if it, or any member of a batch, failed.
+
+    Call it outside `jit` and `vmap`, where the status has a value.
+
+    >>> import jax, jstat
+    >>> jstat.check(jax.jit(jstat.ols)(jax.numpy.ones(3), jax.numpy.arange(3.0)))
+    Traceback (most recent call last):
+    jstat.core.result.FitError: column 0 of X is constant or a linear combination of ...
+    """
+    if result.status.ndim == 0 and int(result.status) == Status.OK:
+        return result
+    status = np.asarray(result.status)
+    if not status.any():
+        return result
+    first = tuple(np.argwhere(status)[0].tolist())
+    message = result.diagnosis.message(first)
+    if first:
+        message = (
+            f"{np.count_nonzero(status):,} of {status.size:,} fits failed "
+            f"({describe_failures(status)}). The first is at {list(first)}: {message}"
+        )
+    raise FitError(message, Status(status[first]))
+
+
+def deliver(result: R, checked: bool) -> R:
+    """Hand a result to the caller: raise if it is known to have failed and `checked` is set."""
+    if checked:
+        with contextlib.suppress(jax.errors.ConcretizationTypeError):
+            if int(result.status):
+                check(result)
+    return result

@@ -1,0 +1,1 @@
+"""Likelihood, information and bounds, and the methods that all fits share."""

@@ -1,0 +1,38 @@
+"""Faults of the data that every row-wise estimator looks for."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.core.status import Fault, Status
+
+
+def weight_checks(**weights: Array | None) -> dict[Fault, Array]:
+    """The checks on each vector of weights that was given."""
+    checks = {}
+    for name, values in weights.items():
+        if values is not None:
+            checks |= {
+                Fault(
+                    Status.NON_FINITE, f"{name} holds NaN or infinity. Give such rows weight 0."
+                ): ~jnp.all(jnp.isfinite(values)),
+                Fault(
+                    Status.INVALID_INPUT, f"{name} has a negative value. Weights must be 0 or more."
+                ): jnp.any(values < 0),
+                Fault(
+                    Status.INVALID_INPUT, f"{name} is all zero. Give some rows a positive weight."
+                ): jnp.all(values == 0),
+            }
+    return checks
+
+
+def non_finite(what: str) -> Fault:
+    """The fault of data that are missing or infinite."""
+    return Fault(
+        Status.NON_FINITE,
+        f"{what} holds NaN or infinity. Remove those rows, or give them a freq_weights of 0.",
+    )
+
+
+def not_converged(advice: str) -> Fault:
+    """The fault of a fit that used up its steps."""
+    return Fault(Status.NOT_CONVERGED, f"The fit did not converge within max_steps. {advice}")

@@ -1,0 +1,1 @@
+"""The least-squares kernel behind every linear solve in jstat."""

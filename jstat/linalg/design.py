@@ -1,0 +1,159 @@
+"""A design matrix in standard units, visited in blocks of rows that fit the cache."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jstat.core.precision import power_of_two
+from jstat.core.record import Record, static
+
+_CPU_BLOCK_ENTRIES = 24_576
+_GPU_BLOCK_ENTRIES = 2**24
+_MIN_BLOCK_ROWS = 480
+
+
+def usable(weights: Array, values: Array, limit: float | None = None) -> Array:
+    """`values`, with zero in place of any entry of an absent row that would spoil a sum.
+
+    Ordinary entries of absent rows stay, because the derivative in a zero weight needs them.
+    """
+    limit = limit or float(jnp.finfo(values.dtype).max) ** 0.25
+    return jnp.where((weights != 0) | (jnp.abs(values) < limit), values, 0)
+
+
+class Units(Record):
+    """The change of variables z = (x − center) · scale, and what it does to coefficients.
+
+    The scales are powers of two, and bring each column's uncentred size to about 1. Without an
+    intercept the centre is zero.
+    """
+
+    center: Array
+    scale: Array
+    intercept: bool = static()
+    has_absent_rows: bool = static()
+
+    def standardize(self, X: Array, weights: Array) -> Array:
+        """Z, `(k, n)`: a row of ones if there is an intercept, then the columns of X.
+
+        Rows go on the last axis, where a sum over them vectorizes.
+        """
+        Z = ((X - self.center) * self.scale).T
+        if self.has_absent_rows:
+            Z = usable(weights, Z)
+        return jnp.concatenate([jnp.ones((1, len(X)), X.dtype), Z]) if self.intercept else Z
+
+    def per_coefficient(self, per_column: Array, intercept: float) -> Array:
+        """A vector over the columns of X, preceded by a value for the intercept if there is one."""
+        return jnp.pad(per_column, (int(self.intercept), 0), constant_values=intercept)
+
+    def uncenter(self, theta: Array) -> Array:
+        """Coefficients of Z, along the last axis, as coefficients of the uncentred columns."""
+        if not self.intercept:
+            return theta
+        shift = jnp.sum(theta[..., 1:] * (self.center * self.scale), axis=-1, keepdims=True)
+        return jnp.where(jnp.arange(theta.shape[-1]) == 0, theta - shift, theta)
+
+    def restore(self, theta: Array) -> Array:
+        """Coefficients of Z as coefficients of X."""
+        return self.uncenter(theta) * self.per_coefficient(self.scale, 1)
+
+
+class Design(Record):
+    """The rows of a weighted problem.
+
+    Attributes:
+        X: The matrix as given, `(n, p)`.
+        weights: The weights of its rows, which sum to 1.
+        units: Its centre and scale.
+        Z: The standardized matrix if it fits in one block. A taller one is never formed whole.
+    """
+
+    X: Array
+    weights: Array
+    units: Units
+    Z: Array | None
+
+    @classmethod
+    def of(cls, X: Array, weights: Array, *, intercept: bool, has_absent_rows: bool) -> Self:
+        """Measure the columns of X. The scale of a column with non-finite entries is NaN."""
+
+        def moments(rows: Array, weights: Array) -> tuple[Array, Array]:
+            if has_absent_rows:
+                rows = jnp.where(weights[:, None] != 0, rows, 0)
+            return weights @ rows, weights @ jnp.abs(rows)
+
+        mean, size = _sum_blocks(moments, X, weights)
+        scale = jnp.where(jnp.isfinite(size), 1 / power_of_two(size), jnp.nan)
+        units = Units(
+            mean if intercept else jnp.zeros_like(mean), scale, intercept, has_absent_rows
+        )
+        return cls.in_units(X, weights, units)
+
+    @classmethod
+    def in_units(cls, X: Array, weights: Array, units: Units) -> Self:
+        whole = len(X) <= _block_rows(X)
+        return cls(X, weights, units, units.standardize(X, weights) if whole else None)
+
+    @property
+    def width(self) -> int:
+        """The number of coefficients, k."""
+        return self.X.shape[1] + self.units.intercept
+
+    def without(self, dropped: Array) -> Self:
+        """This design with zeros in the columns of the `dropped` coefficients."""
+        scale = jnp.where(dropped[int(self.units.intercept) :], 0, self.units.scale)
+        return self.in_units(self.X, self.weights, dataclasses.replace(self.units, scale=scale))
+
+    def sum(self, fn: Callable[..., Any], *per_row: Any) -> Any:
+        """The sum of `fn(Z, weights, *per_row)` over blocks of rows.
+
+        Rows of weight zero must add nothing: the last block uses them as padding.
+        """
+        if self.Z is not None:
+            return fn(self.Z, self.weights, *per_row)
+
+        def standardized(rows: Array, weights: Array, *per_row: Any) -> Any:
+            return fn(self.units.standardize(rows, weights), weights, *per_row)
+
+        return _sum_blocks(standardized, self.X, self.weights, *per_row)
+
+
+def _block_rows(X: Array) -> int:
+    entries = _CPU_BLOCK_ENTRIES if jax.default_backend() == "cpu" else _GPU_BLOCK_ENTRIES
+    return max(entries // (X.shape[1] + 1), _MIN_BLOCK_ROWS)
+
+
+def _sum_blocks(fn: Callable[..., Any], X: Array, weights: Array, *per_row: Any) -> Any:
+    n = len(X)
+    blocks = -(-n // _block_rows(X))
+    if blocks == 1:
+        return fn(X, weights, *per_row)
+    size = -(-n // blocks)
+
+    @jax.jit
+    def block(i: Array) -> Any:
+        # The last block reaches back over its neighbour, so that one compiled body serves all.
+        start = jnp.minimum(i * size, n - size)
+        rows, w, *rest = jax.tree.map(
+            lambda v: lax.dynamic_slice_in_dim(v, start, size), (X, weights, *per_row)
+        )
+        return fn(rows, jnp.where(start + jnp.arange(size) >= i * size, w, 0), *rest)
+
+    def add(carry: tuple[Any, Any], i: Array) -> tuple[tuple[Any, Any], None]:
+        # Kahan's summation, or thousands of blocks would cost float32 three digits.
+        total, lost = carry
+        term = jax.tree.map(jnp.add, block(i), lost)
+        new = jax.tree.map(jnp.add, total, term)
+        lost = jax.tree.map(
+            lambda t, n, o: jnp.where(jnp.isfinite(n), t - (n - o), 0), term, new, total
+        )
+        return (new, lost), None
+
+    index = jnp.arange(blocks)
+    zeros = jax.tree.map(jnp.zeros_like, block.eval_shape(index[0]))
+    return lax.scan(add, (zeros, zeros), index)[0][0]

@@ -1,0 +1,71 @@
+"""Rank-revealing Cholesky QR of a weighted design.
+
+A well-conditioned design takes one pass over the data. Otherwise the columns are transformed by the
+factor found so far and factored again, until they are orthonormal. This is as accurate as
+Householder QR, and is all matrix products.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jstat.core.precision import eps
+from jstat.linalg.cholesky import diagonal, inverse_root
+from jstat.linalg.design import Design
+
+_MAX_PASSES = 8
+
+
+class Factor(NamedTuple):
+    """The factorization of H = Z W Zᵀ.
+
+    Attributes:
+        basis: `(k, k)`, upper triangular. Its aliased columns are null vectors of H, and the
+            others make Z orthonormal under W.
+        aliased: Which columns are, to within rounding, combinations of earlier ones.
+        refined: Whether the design was too ill-conditioned for one pass.
+    """
+
+    basis: Array
+    aliased: Array
+    refined: Array
+
+    @property
+    def root(self) -> Array:
+        """T with T Tᵀ = H⁻¹ on the columns that are not aliased, and zero elsewhere."""
+        return jnp.where(self.aliased, 0, self.basis)
+
+
+def gram(Z: Array, W: Array) -> Array:
+    """Z diag(W) Zᵀ."""
+    return (Z * W) @ Z.T
+
+
+def factor(design: Design, first: Array, weigh: Callable[..., Array], *per_row: Any) -> Factor:
+    """Factor Z W Zᵀ, where W is `weigh(Z, weights, *per_row)` in each block.
+
+    `first` is that matrix, which the caller forms in the same pass as its other sums.
+    """
+    units = design.units
+    # A column's rounding noise follows its size before centring.
+    offsets = units.per_coefficient(units.center * units.scale, 0)
+    noise = eps(first, 0.8) * jnp.sqrt(diagonal(first) + offsets**2 * first[0, 0])
+
+    def orthonormalize(product: Array, floor: Array) -> tuple[Array, Array, Array]:
+        root, resolved = inverse_root(product, floor, margin=eps(first, 0.25))
+        squares = diagonal(product)
+        inflation = squares * jnp.sum(jnp.where(resolved, root, 0) ** 2, axis=1)
+        settled = (resolved | (squares <= floor**2)) & (inflation < eps(first, -0.25))
+        return root, ~resolved, ~jnp.all(settled | ~jnp.isfinite(squares))
+
+    def again(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        basis, _, _, passes = state
+        product = design.sum(lambda Z, *rest: gram(basis.T @ Z, weigh(Z, *rest)), *per_row)
+        root, aliased, rough = orthonormalize(product, noise @ jnp.abs(basis))
+        return basis @ root, aliased, rough & (passes < _MAX_PASSES), passes + 1
+
+    basis, aliased, rough = orthonormalize(first, noise)
+    state = lax.while_loop(lambda state: state[2], again, (basis, aliased, rough, jnp.array(2)))
+    return Factor(state[0], state[1], rough)

@@ -1,0 +1,96 @@
+"""Measures of an estimator's performance, each with its Monte Carlo standard error."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.core.precision import power_of_two
+from jstat.core.record import Record
+from jstat.core.status import Status
+from jstat.inference.fit import safe_sqrt
+
+Measured = tuple[Array, Array]
+
+
+class Outcomes(Record):
+    """What one method gave on each of R replicates, for k flattened estimates.
+
+    Attributes:
+        estimates: `(R, k)`.
+        stderr: `(R, k)`, if the method returned a fit.
+        covered: Whether the interval held the truth, `(R, k)`, if there are both.
+        status: `(R,)`.
+    """
+
+    estimates: Array
+    stderr: Array | None
+    covered: Array | None
+    status: Array
+
+
+class _Sample:
+    """Values from the replicates that succeeded, scaled so that their powers cannot overflow."""
+
+    def __init__(self, values: Array, ok: Array) -> None:
+        self.ok = ok[:, None]
+        self.count = jnp.sum(ok).astype(values.dtype)
+        values = jnp.where(self.ok, values, 0)
+        self.unit = power_of_two(jax.lax.stop_gradient(jnp.max(jnp.abs(values), axis=0)))
+        self.values = values / self.unit
+
+    def average(self, values: Array) -> Array:
+        return jnp.sum(jnp.where(self.ok, values, 0), axis=0) / self.count
+
+    def centered(self, values: Array) -> Array:
+        rough = values - self.average(values)
+        return rough - self.average(rough)
+
+    def mean(self, values: Array) -> Measured:
+        spread = self.average(self.centered(values) ** 2)
+        return self.average(values), safe_sqrt(spread / (self.count - 1))
+
+    def variance(self) -> Measured:
+        # The error uses the fourth moment. The normal-theory one is far too small for skewed data.
+        n, squares = self.count, self.centered(self.values) ** 2
+        variance = self.average(squares) * n / (n - 1)
+        return variance, safe_sqrt((self.average(squares**2) - variance**2 * (n - 3) / (n - 1)) / n)
+
+    def restore(self, measured: Measured, power: int = 1) -> Measured:
+        return measured[0] * self.unit**power, measured[1] * self.unit**power
+
+
+def _root(measured: Measured) -> Measured:
+    value = safe_sqrt(measured[0])
+    return value, measured[1] / (2 * jnp.where(value == 0, 1, value))
+
+
+def _mean(s: _Sample) -> Measured:
+    return s.restore(s.mean(s.values))
+
+
+# Each measure is a statistic of one quantity.
+MEASURES: dict[str, tuple[str, Callable[[_Sample], Measured]]] = {
+    "mean": ("estimates", _mean),
+    "bias": ("errors", _mean),
+    "variance": ("estimates", lambda s: s.restore(s.variance(), 2)),
+    "empirical_se": ("estimates", lambda s: s.restore(_root(s.variance()))),
+    "model_se": ("stderr", lambda s: s.restore(_root(s.mean(s.values**2)))),
+    "mse": ("errors", lambda s: s.restore(s.mean(s.values**2), 2)),
+    "coverage": ("covered", _mean),
+}
+
+
+@jax.jit
+def measure_all(outcomes: Outcomes, truth: Array | None) -> dict[str, Measured]:
+    """Every measure that these outcomes allow, over the replicates that succeeded."""
+    ok, dtype = outcomes.status == Status.OK.value, outcomes.estimates.dtype
+    quantities = {
+        "estimates": outcomes.estimates,
+        "errors": None if truth is None else outcomes.estimates - truth,
+        "stderr": outcomes.stderr,
+        "covered": outcomes.covered,
+    }
+    samples = {k: _Sample(v.astype(dtype), ok) for k, v in quantities.items() if v is not None}
+    return {name: fn(samples[of]) for name, (of, fn) in MEASURES.items() if of in samples}

@@ -1,0 +1,178 @@
+"""Monte Carlo studies of estimators."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jstat.core.inputs import as_params, check_choice, check_level, float_dtype
+from jstat.core.record import Record, static
+from jstat.core.result import Result
+from jstat.core.status import Status, count_failures, describe_failures
+from jstat.core.tables import choose_names, entry_names, table, with_error
+from jstat.inference.fit import Fit
+from jstat.montecarlo.measures import MEASURES, Outcomes, measure_all
+from jstat.montecarlo.replicate import replicate
+
+
+class Study(Record):
+    """The outcomes of a study. Measures use the replicates on which a method succeeded.
+
+    Attributes:
+        outcomes: For each method, its `estimates`, `stderr`, `covered` and `status` by replicate.
+        truth: The true values, if they were given.
+        level: The confidence level of the intervals.
+        methods: The methods' names, in the order given.
+    """
+
+    outcomes: dict[str, Outcomes]
+    truth: Any
+    level: float
+    methods: tuple[str, ...] = static()
+
+    def measure(self, name: str, method: str | None = None) -> tuple[Any, Any]:
+        """A measure of each estimate and its Monte Carlo standard error, in the form of `truth`.
+
+        Args:
+            name: `"mean"`, `"bias"`, `"variance"`, `"empirical_se"`, `"model_se"` (the root mean
+                square of the reported standard errors), `"mse"` or `"coverage"`.
+            method: The method's name, which may be left out if there is only one.
+        """
+        check_choice("name", name, MEASURES)
+        measures = self._measures(method)
+        if name not in measures:
+            raise ValueError(
+                f"This study has no {name!r}. Bias, MSE and coverage need truth=. Model standard "
+                "errors and coverage need a method that returns a fit."
+            )
+        if self.truth is None:
+            return measures[name]
+        unravel = ravel_pytree(self.truth)[1]
+        return unravel(measures[name][0]), unravel(measures[name][1])
+
+    def failures(self, method: str | None = None) -> dict[Status, int]:
+        """How many replicates failed, by status. Failures are never redrawn."""
+        return count_failures(self._outcomes(method).status)
+
+    def summary(self, *, names: Sequence[str] | None = None) -> str:
+        """A table of measures for each method, with a label from `names` for each estimate."""
+        titles = {
+            "mean" if self.truth is None else "bias": "mean" if self.truth is None else "bias",
+            "empirical_se": "empirical SE",
+            "model_se": "model SE",
+            "mse": "MSE",
+            "coverage": f"{100 * self.level:.4g}% coverage",
+        }
+        replicates = len(self._outcomes(self.methods[0]).status)
+        blocks = [f"{replicates:,} replicates, with Monte Carlo standard errors in brackets"]
+        for method in self.methods:
+            measures = self._measures(method)
+            columns = {t: with_error(*measures[m]) for m, t in titles.items() if m in measures}
+            layout = measures["mean"][0] if self.truth is None else self.truth
+            blocks.append(
+                f"{method} (failures: {describe_failures(self.outcomes[method].status)})\n"
+                + table(choose_names(names, entry_names(layout)), columns)
+            )
+        return "\n\n".join(blocks)
+
+    def _outcomes(self, method: str | None) -> Outcomes:
+        name = self.methods[0] if method is None and len(self.methods) == 1 else method
+        check_choice("method", name, self.methods)
+        return self.outcomes[str(name)]
+
+    def _measures(self, method: str | None) -> dict[str, tuple[Array, Array]]:
+        truth = None if self.truth is None else ravel_pytree(self.truth)[0]
+        return measure_all(self._outcomes(method), truth)
+
+
+def study(
+    simulate: Callable[[Array], Any],
+    methods: Mapping[str, Callable[..., Any]],
+    *,
+    key: Array,
+    replicates: int,
+    truth: Any = None,
+    level: float = 0.95,
+    chunk: int | None = None,
+) -> Study:
+    """Apply each method to the same simulated data sets, and measure how it performs.
+
+    Replicate i has the data `simulate(jax.random.fold_in(key, i))`. It runs on `replicate`.
+
+    Args:
+        simulate: Maps a key to a data set. A tuple is unpacked into each method's arguments.
+        methods: Functions of the data, by name. Each returns a fit, or bare estimates as an array
+            or pytree. A replicate whose estimates are not all finite counts as a failure.
+        key: A key from `jax.random.key`.
+        replicates: How many data sets.
+        truth: The values being estimated, in the form of the estimates.
+        level: The confidence level of the intervals whose coverage is measured.
+        chunk: How many replicates to vectorize at once.
+
+    >>> import jax, jax.numpy as jnp, jstat
+    >>> simulate = lambda key: jstat.dist.Normal(3, 1).sample(key, 25)
+    >>> key = jax.random.key(0)
+    >>> study = jstat.study(simulate, {"mean": jnp.mean}, key=key, replicates=10_000, truth=3)
+    >>> print(f"{study.measure('empirical_se', 'mean')[0]:.2f}")
+    0.20
+    """
+    if not (
+        isinstance(methods, Mapping)
+        and methods
+        and all(isinstance(name, str) and callable(fn) for name, fn in methods.items())
+    ):
+        raise ValueError('methods must map names to functions, as in {"ols": jstat.ols}.')
+    check_level(level)
+    if truth is not None:
+        truth = as_params("truth", truth)
+
+    def run(key: Array) -> dict[str, Outcomes]:
+        data = simulate(key)
+        args = data if isinstance(data, tuple) else (data,)
+        return {name: _outcome(name, fn(*args), truth, level) for name, fn in methods.items()}
+
+    return Study(replicate(run, key, replicates, chunk=chunk), truth, level, tuple(methods))
+
+
+def _outcome(method: str, result: Any, truth: Any, level: float) -> Outcomes:
+    fitted = isinstance(result, Fit)
+    if (isinstance(result, Result) and not fitted) or (fitted and result.status.ndim):
+        raise ValueError(f"methods[{method!r}] must return one fit, or the estimates themselves.")
+    params = result.params if fitted else result
+    estimates = ravel_pytree(params)[0]
+    estimates = estimates.astype(float_dtype(estimates))
+    if truth is not None:
+        _check_alike(method, params, truth)
+
+    status = jnp.where(jnp.all(jnp.isfinite(estimates)), Status.OK.value, Status.NON_FINITE.value)
+    if not fitted:
+        return Outcomes(estimates, None, None, status.astype(jnp.int32))
+    covered = None
+    if truth is not None:
+        lower, upper = ravel_pytree(result.conf_int(level))[0].reshape(-1, 2).T
+        target = ravel_pytree(truth)[0]
+        covered = (lower <= target) & (target <= upper)
+    status = jnp.where(result.ok, status, result.status).astype(jnp.int32)
+    return Outcomes(estimates, ravel_pytree(result.stderr)[0], covered, status)
+
+
+def _check_alike(method: str, params: Any, truth: Any) -> None:
+    """Raise unless estimates and truth line up. Names must match, since order alone is a guess."""
+
+    def layout(tree: Any) -> list[str]:
+        named = any(
+            not isinstance(step, jax.tree_util.SequenceKey)
+            for path, _ in jax.tree.leaves_with_path(tree)
+            for step in path
+        )
+        return entry_names(tree if named else np.empty(len(entry_names(tree))))
+
+    if layout(params) != layout(truth):
+        raise ValueError(
+            f"truth has the entries {entry_names(truth, 'truth')}, but methods[{method!r}] "
+            f"estimates {entry_names(params)}. A regression's intercept comes first."
+        )

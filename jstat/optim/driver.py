@@ -1,0 +1,155 @@
+"""The loop that runs an optax optimizer to convergence."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from jstat.core.inputs import check_count
+from jstat.core.precision import eps
+from jstat.core.status import Status
+from jstat.optim.second_order import newton, no_worse
+
+
+class Point(NamedTuple):
+    """What a problem reports about one value of the parameters.
+
+    Attributes:
+        value: The loss, per unit of weight.
+        grad: Its gradient, `(k,)`.
+        root: T with T Tᵀ the inverse Hessian, `(k, k)`.
+        error: The distance to the solution, in a measure that is free of units.
+        status: `Status.OK`, or why there is no point in going on.
+    """
+
+    value: Array
+    grad: Array
+    root: Array
+    error: Array
+    status: Array
+
+    @property
+    def step(self) -> Array:
+        """The Newton step."""
+        return -self.root @ (self.grad @ self.root)
+
+
+class Problem(NamedTuple):
+    """A smooth loss over a flat vector of parameters.
+
+    Attributes:
+        examine: Maps the parameters and the previous `Point` (at first, zeros) to a `Point`.
+        loss: The loss alone, for line searches.
+        information_root: Maps the parameters and their `Point` to the inverse root of the expected
+            information, if the problem has one.
+    """
+
+    examine: Callable[[Array, Point], Point]
+    loss: Callable[[Array], Array]
+    information_root: Callable[[Array, Point], Array] | None = None
+
+
+class Solution(NamedTuple):
+    """Where the loop ended. `x` is one Newton step beyond `point`."""
+
+    x: Array
+    point: Point
+    status: Array
+    steps: Array
+
+
+class _State(NamedTuple):
+    x: Array
+    optimizer: Any
+    point: Point
+    best: Array
+    status: Array
+    steps: Array
+    running: Array
+
+
+def check_solver(optimizer: Any, max_steps: Any) -> None:
+    """Raise unless these are valid arguments for `minimize`."""
+    if not isinstance(max_steps, Array):
+        check_count("max_steps", max_steps)
+    if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
+        raise ValueError(
+            f"optimizer must be an optax optimizer, such as optax.lbfgs(), not {optimizer!r}."
+        )
+
+
+def minimize(
+    problem: Problem,
+    init: Array,
+    *,
+    optimizer: optax.GradientTransformation | None,
+    max_steps: Array | int,
+    run: Array,
+) -> Solution:
+    """Minimize to an error of √eps, or as far as rounding allows. This is not differentiable.
+
+    The optimizer brings the error down to eps^¼, and plain Newton steps take it from there, so
+    that every optimizer ends with the same accuracy.
+
+    Args:
+        problem: What to minimize.
+        init: Where to start.
+        optimizer: Any optax optimizer, or None for `newton`.
+        max_steps: How many evaluations to allow.
+        run: False for input already known to be bad, so that it does not hold up its batch.
+    """
+    tight, loose = eps(init, 0.5), eps(init, 0.25)
+    zero, k = jnp.zeros((), init.dtype), len(init)
+    unfinished = jnp.int32(Status.NOT_CONVERGED.value)
+    blank = Point(
+        zero, jnp.zeros_like(init), jnp.zeros((k, k), init.dtype), zero + jnp.inf, unfinished
+    )
+    if optimizer is None:
+        solver, unit = newton(), jnp.ones_like(init)
+    else:
+        # Newton's method ignores units. Other optimizers see each parameter in units of the
+        # standard error that one observation would give it.
+        solver = optax.with_extra_args_support(optimizer)
+        unit = jnp.linalg.norm(problem.examine(init, blank).root, axis=1)
+        unit = jnp.where(jnp.isfinite(unit) & (unit > 0), unit, 1)
+
+    def advance(state: _State) -> _State:
+        x, previous = state.x, state.point
+        point = problem.examine(x, previous)
+        roots = {"hessian_root": point.root / unit[:, None]}
+        if optimizer is not None and problem.information_root is not None:
+            roots["information_root"] = problem.information_root(x, point) / unit[:, None]
+        updates, optimizer_state = solver.update(
+            point.grad * unit,
+            state.optimizer,
+            x / unit,
+            value=point.value,
+            grad=point.grad * unit,
+            value_fn=lambda u: problem.loss(u * unit),
+            **roots,
+        )
+
+        # A trial point that is worse than the best says nothing about the solution.
+        trusted = no_worse(point.value, state.best)
+        close = trusted & (point.error <= loose)
+        stalled = (previous.error <= loose) & (point.error >= previous.error)
+        converged = close & ((point.error <= tight) | stalled)
+        failed = (point.status != Status.OK.value) & (trusted | (state.steps == 0))
+        status = jnp.where(failed, point.status, jnp.where(converged, Status.OK.value, unfinished))
+        return _State(
+            x=x + jnp.where(close, point.step, updates * unit),
+            optimizer=optimizer_state,
+            point=point,
+            best=jnp.where(trusted, point.value, state.best),
+            status=status,
+            steps=state.steps + 1,
+            running=(status == unfinished) & (state.steps + 1 < max_steps),
+        )
+
+    start = _State(
+        init, solver.init(init / unit), blank, zero + jnp.inf, unfinished, jnp.int32(0), run
+    )
+    end = lax.while_loop(lambda state: state.running, advance, start)
+    return Solution(end.x, end.point, end.status, end.steps)

@@ -1,0 +1,116 @@
+"""The data of a regression, and the checks that every regression makes."""
+
+import math
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.core.inputs import as_floats, check_choice, check_per_row
+from jstat.core.record import Record, static
+from jstat.core.status import Fault, Status
+from jstat.inference.faults import non_finite, weight_checks
+from jstat.linalg.design import Design
+
+_NO_ROWS = Fault(Status.INVALID_INPUT, "Every row has weight 0. Give some rows a positive weight.")
+_TOO_FEW_ROWS = Fault(
+    Status.RANK_DEFICIENT,
+    "There are fewer rows than coefficients, counting freq_weights and the intercept. "
+    "Get more rows or remove columns.",
+)
+_ALIASED = Fault(
+    Status.RANK_DEFICIENT,
+    "column {index} of X is constant or a linear combination of earlier columns, to within "
+    'rounding. Remove it, or pass aliased="drop". If X has its own column of ones, pass '
+    "intercept=False.",
+)
+
+
+class Data(Record):
+    """The arrays of a regression, in one dtype, and the options that say how to read them."""
+
+    X: Array
+    y: Array
+    weights: Array | None
+    freq_weights: Array | None
+    offset: Array | None
+    intercept: bool = static()
+    drop_aliased: bool = static()
+
+    @classmethod
+    def of(cls, X: Any, y: Any, *, intercept: bool, aliased: str, **vectors: Any) -> Self:
+        """Convert the user's arguments and check their shapes. A vector X is one column."""
+        check_choice("intercept", intercept, (True, False))
+        check_choice("aliased", aliased, ("fail", "drop"))
+        if X is None or y is None:
+            raise ValueError(f"{'X' if X is None else 'y'} must be an array, not None.")
+        X, *arrays = as_floats(X=X, y=y, **vectors)
+        X = as_matrix(X)
+        if len(X) == 0:
+            raise ValueError("X has no rows. Give at least one observation.")
+        if X.shape[1] == 0 and not intercept:
+            raise ValueError("X has no columns. Give at least one, or fit an intercept.")
+        per_row = dict(zip(["y", *vectors], arrays, strict=True))
+        check_per_row(len(X), per_row)
+        return cls(
+            X,
+            **{"offset": None, **per_row},
+            intercept=bool(intercept),
+            drop_aliased=aliased == "drop",
+        )
+
+    def frequencies(self) -> Array:
+        """How often each row counts. As in R, a row of precision zero does not."""
+        counts = jnp.ones_like(self.y) if self.freq_weights is None else self.freq_weights
+        return counts if self.weights is None else jnp.where(self.weights == 0, 0, counts)
+
+    def nobs(self) -> Array:
+        if self.weights is None and self.freq_weights is None:
+            return jnp.array(len(self.y), self.y.dtype)  # one constant for a whole batch
+        return jnp.sum(self.frequencies())
+
+    def row_weights(self) -> Array:
+        """The product of both kinds of weight."""
+        given = (w for w in (self.weights, self.freq_weights) if w is not None)
+        return math.prod(given, start=jnp.ones_like(self.y))
+
+    def design(self) -> tuple[Design, Array]:
+        """The design, and the total by which its weights were divided."""
+        weights = self.row_weights()
+        weighted = self.weights is not None or self.freq_weights is not None
+        total = jnp.sum(weights) if weighted else self.nobs()
+        return Design.of(
+            self.X, weights / total, intercept=self.intercept, has_absent_rows=weighted
+        ), total
+
+    def value_checks(self, design: Design) -> dict[Fault, Array]:
+        """The faults that show before anything is solved."""
+        checks = weight_checks(weights=self.weights, freq_weights=self.freq_weights)
+        present = self.row_weights() != 0
+        checks[_NO_ROWS] = ~jnp.any(present)
+        checks[non_finite("column {index} of X")] = jnp.isnan(design.units.scale)
+        for name, values in (("y", self.y), ("offset", self.offset)):
+            if values is not None:
+                checks[non_finite(name)] = jnp.any(present & ~jnp.isfinite(values))
+        return checks
+
+    def rank_checks(self, aliased: Array) -> dict[Fault, Array]:
+        """The faults that the factorization reveals."""
+        if self.drop_aliased:
+            return {_TOO_FEW_ROWS: self.df_resid(aliased) < 0}
+        rows = jnp.minimum(self.nobs(), jnp.sum(self.row_weights() != 0))
+        return {_TOO_FEW_ROWS: rows < len(aliased), _ALIASED: aliased[int(self.intercept) :]}
+
+    def df_resid(self, aliased: Array) -> Array:
+        dropped = jnp.sum(aliased).astype(self.y.dtype) if self.drop_aliased else 0
+        return self.nobs() - len(aliased) + dropped
+
+
+def as_matrix(X: Array) -> Array:
+    """X as a matrix with one row for each observation."""
+    if X.ndim not in (1, 2):
+        raise ValueError(
+            f"X must have shape (n, p) or (n,), but has shape {X.shape}. "
+            "To fit a batch of data sets, use jax.vmap."
+        )
+    return X[:, None] if X.ndim == 1 else X

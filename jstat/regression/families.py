@@ -1,0 +1,131 @@
+"""Exponential families under their canonical links.
+
+A row's log-likelihood is y·η − b(η) up to a constant, so its mean is b′(η) and its variance b″(η).
+"""
+
+import abc
+
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.special.elementary import log, sigmoid, softplus
+from jstat.special.stirling import log_poisson_term, poisson_divergence
+
+
+class Family(abc.ABC):
+    """Everything that `glm` needs to know about the response, row by row."""
+
+    link: str
+    support: str
+    separation: str
+
+    @abc.abstractmethod
+    def allows(self, y: Array) -> Array:
+        """Whether y is in the family's range."""
+
+    @abc.abstractmethod
+    def edge(self, y: Array) -> Array:
+        """+1 or −1 where the row's likelihood only improves as η runs to ±∞, and else 0."""
+
+    @abc.abstractmethod
+    def start(self, y: Array) -> Array:
+        """A finite η whose mean is near y."""
+
+    @abc.abstractmethod
+    def mean(self, eta: Array) -> Array:
+        """The inverse link."""
+
+    @abc.abstractmethod
+    def variance(self, eta: Array) -> Array:
+        """b″(η)."""
+
+    @abc.abstractmethod
+    def residual(self, y: Array, eta: Array) -> Array:
+        """y less its mean."""
+
+    @abc.abstractmethod
+    def loss(self, y: Array, eta: Array) -> Array:
+        """b(η) − y·η."""
+
+    @abc.abstractmethod
+    def loglik(self, y: Array, eta: Array, weights: Array | None) -> Array:
+        """The log-likelihood with its constants, under precision weights."""
+
+    @abc.abstractmethod
+    def deviance(self, y: Array, eta: Array) -> Array:
+        """Twice the log-likelihood ratio against a mean of y."""
+
+
+class Binomial(Family):
+    link = "logit"
+    support = "between 0 and 1. For counts, pass the proportions, with the trials as weights"
+    separation = "The classes are separated: a combination of the columns predicts some y perfectly"
+
+    def allows(self, y: Array) -> Array:
+        return (y >= 0) & (y <= 1)
+
+    def edge(self, y: Array) -> Array:
+        return (y == 1).astype(y.dtype) - (y == 0)
+
+    def start(self, y: Array) -> Array:
+        return (2 * y - 1) * 1.1
+
+    def mean(self, eta: Array) -> Array:
+        return sigmoid(eta)
+
+    def variance(self, eta: Array) -> Array:
+        return sigmoid(eta) * sigmoid(-eta)
+
+    def residual(self, y: Array, eta: Array) -> Array:
+        return y * sigmoid(-eta) - (1 - y) * sigmoid(eta)
+
+    def loss(self, y: Array, eta: Array) -> Array:
+        return y * softplus(-eta) + (1 - y) * softplus(eta)
+
+    def loglik(self, y: Array, eta: Array, weights: Array | None) -> Array:
+        if weights is None:
+            return -self.loss(y, eta)
+        # A binomial probability is a ratio of Poisson ones, and those do not cancel.
+        successes = log_poisson_term(weights * y, weights * sigmoid(eta))
+        failures = log_poisson_term(weights * (1 - y), weights * sigmoid(-eta))
+        return successes + failures - log_poisson_term(weights, weights)
+
+    def deviance(self, y: Array, eta: Array) -> Array:
+        entropy = -sum(p * log(jnp.where(p > 0, p, 1)) for p in (y, 1 - y))
+        return 2 * (self.loss(y, eta) - entropy)
+
+
+class Poisson(Family):
+    link = "log"
+    support = "0 or more"
+    separation = "The zeros are separated: a combination of the columns picks out rows where y is 0"
+
+    def allows(self, y: Array) -> Array:
+        return (y >= 0) & (y < jnp.inf)
+
+    def edge(self, y: Array) -> Array:
+        return -(y == 0).astype(y.dtype)
+
+    def start(self, y: Array) -> Array:
+        return log(y + 0.1)
+
+    def mean(self, eta: Array) -> Array:
+        return jnp.exp(eta)
+
+    def variance(self, eta: Array) -> Array:
+        return jnp.exp(eta)
+
+    def residual(self, y: Array, eta: Array) -> Array:
+        return y - jnp.exp(eta)
+
+    def loss(self, y: Array, eta: Array) -> Array:
+        return jnp.exp(eta) - y * eta
+
+    def loglik(self, y: Array, eta: Array, weights: Array | None) -> Array:
+        return log_poisson_term(y, jnp.exp(eta)) * (1 if weights is None else weights)
+
+    def deviance(self, y: Array, eta: Array) -> Array:
+        return 2 * poisson_divergence(y, jnp.exp(eta))
+
+
+FAMILIES: dict[str, Family] = {"binomial": Binomial(), "poisson": Poisson()}

@@ -1,0 +1,205 @@
+"""Generalized linear models."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jstat.core.derivatives import attach, guard
+from jstat.core.inputs import check_choice
+from jstat.core.precision import full_precision
+from jstat.core.record import static
+from jstat.core.result import deliver
+from jstat.core.status import Fault, Status, diagnose
+from jstat.inference.faults import not_converged
+from jstat.linalg.cholesky import with_derivatives
+from jstat.linalg.design import Design, Units
+from jstat.linalg.factor import gram
+from jstat.optim.driver import check_solver, minimize
+from jstat.optim.implicit import implicit
+from jstat.regression import scoring
+from jstat.regression.data import Data
+from jstat.regression.families import FAMILIES, Family
+from jstat.regression.fit import RegressionFit, coefficient_table
+from jstat.regression.scoring import Rows
+
+_UNFINISHED = not_converged("Raise max_steps, or look for extreme values in X and offset.")
+
+
+class GLMFit(RegressionFit):
+    """A fitted generalized linear model. Its tests and intervals use the normal law.
+
+    Attributes:
+        deviance: Twice the log-likelihood ratio against the saturated model.
+        family: The family's name.
+    """
+
+    deviance: Array
+    family: str = static()
+
+    def predict(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Array:
+        """The fitted mean (a probability or a rate) for each row of `X`, `(n, p)`."""
+        return self._predict(X, offset)
+
+    def _inverse_link(self) -> Callable[[Array], Array]:
+        return FAMILIES[self.family].mean
+
+    def _title(self) -> str:
+        return f"{self.family.capitalize()} regression, {FAMILIES[self.family].link} link"
+
+    def _notes(self) -> list[str]:
+        return [f"deviance {self.deviance:.2f}", *super()._notes()]
+
+
+def glm(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    family: str,
+    link: str | None = None,
+    offset: ArrayLike | None = None,
+    intercept: bool = True,
+    weights: ArrayLike | None = None,
+    freq_weights: ArrayLike | None = None,
+    aliased: str = "fail",
+    optimizer: optax.GradientTransformation | None = None,
+    max_steps: int = 100,
+    check: bool = True,
+) -> GLMFit:
+    """Fit link(E y) = β₀ + xᵀβ + offset by maximum likelihood, with covariance (XᵀWX)⁻¹.
+
+    Every estimate is differentiable in `X`, `y`, `offset` and both kinds of weight.
+
+    Args:
+        X: The regressors, `(n, p)`, or `(n,)` for one.
+        y: The response, `(n,)`: between 0 and 1 for the binomial family, and 0 or more for the
+            Poisson family.
+        family: `"binomial"` or `"poisson"`.
+        link: The family's canonical link, `"logit"` or `"log"`, which is the default.
+        offset: A known part of the linear predictor, `(n,)`, such as a log exposure.
+        intercept: Whether to add an intercept, as the first parameter.
+        weights: Precisions, `(n,)`. For the binomial family, the trials behind each proportion.
+        freq_weights: How often each row occurs, `(n,)`. A row with weight 0 may hold NaN.
+        aliased: What to do with a column that is a combination of earlier ones: `"fail"`, or
+            `"drop"` it as R does.
+        optimizer: An optax optimizer to use in place of Fisher scoring, which under a canonical
+            link is Newton's method.
+        max_steps: The most evaluations of the likelihood.
+        check: Whether a failure outside `jit` and `vmap` raises.
+
+    Raises:
+        FitError: With status `NON_FINITE`, `INVALID_INPUT`, `RANK_DEFICIENT`, `NOT_CONVERGED`, or
+            `SEPARATED` if the likelihood has no maximum.
+
+    >>> import jstat
+    >>> fit = jstat.glm([0, 1], [0.3, 0.8], weights=[10, 10], family="binomial")
+    >>> print(fit.params.round(4), fit.stderr.round(4))
+    [-0.8473  2.2336] [0.6901 1.0494]
+    """
+    check_choice("family", family, FAMILIES)
+    check_choice("link", link, (None, FAMILIES[family].link))
+    check_solver(optimizer, max_steps)
+    data = Data.of(
+        X,
+        y,
+        intercept=intercept,
+        aliased=aliased,
+        weights=weights,
+        freq_weights=freq_weights,
+        offset=offset,
+    )
+    return deliver(_glm(data, max_steps, family, optimizer), check)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+@full_precision
+def _glm(data: Data, max_steps: Array, name: str, optimizer: Any) -> GLMFit:
+    family, fixed = FAMILIES[name], lax.stop_gradient(data)
+    design, total = fixed.design()
+    rows = Rows.of(fixed, family)
+    out_of_range = Fault(
+        Status.INVALID_INPUT, f"For the {name} family, y must be {family.support}."
+    )
+    checks = fixed.value_checks(design) | {out_of_range: ~jnp.all(family.allows(rows.y))}
+
+    init, aliased = scoring.first_step(family, design, rows)
+    checks |= fixed.rank_checks(aliased)
+    if data.drop_aliased:
+        design = design.without(aliased)
+    problem = scoring.problem(family, design, rows, aliased)
+    end = minimize(problem, init, optimizer=optimizer, max_steps=max_steps, run=diagnose(checks).ok)
+    separated = Fault(
+        Status.SEPARATED,
+        f"{family.separation}, so the estimates are infinite. Remove or merge the columns that do "
+        "so, or get more data.",
+    )
+    diagnosis = diagnose(
+        checks | {f: end.status == f.status.value for f in (separated, _UNFINISHED)}
+    )
+
+    solution = total, aliased, end.x, end.point.root
+    found = _estimates(family, fixed, design, *solution)
+    formula = functools.partial(_formula, family)
+    estimates = guard(
+        diagnosis.ok, lambda data: attach(formula, found, data, design.units, *solution), data
+    )
+    return GLMFit(
+        diagnosis=diagnosis,
+        nobs=data.nobs(),
+        df_resid=data.df_resid(aliased),
+        aliased=aliased,
+        has_intercept=data.intercept,
+        family=name,
+        **estimates,
+    )
+
+
+def _estimates(
+    family: Family,
+    data: Data,
+    design: Design,
+    total: Array,
+    aliased: Array,
+    theta: Array,
+    root: Array,
+) -> dict[str, Array]:
+    def sums(Z: Array, weights: Array, rows: Rows, precisions: Array | None) -> dict[str, Array]:
+        eta, counts = rows.predictor(theta, Z, weights), weights * total
+        deviance = counts @ family.deviance(rows.y, eta)
+        if precisions is not None:
+            precisions = jnp.where(precisions == 0, 1, precisions)
+            counts /= precisions
+        return {"loglik": counts @ family.loglik(rows.y, eta, precisions), "deviance": deviance}
+
+    table = coefficient_table(
+        design.units, design.units.restore(theta), root, lax.rsqrt(total), aliased
+    )
+    return table | design.sum(sums, Rows.of(data, family), data.weights)
+
+
+def _gradient(family: Family, theta: Array, Z: Array, weights: Array, rows: Rows) -> Array:
+    return -Z @ (weights * family.residual(rows.y, rows.predictor(theta, Z, weights)))
+
+
+def _formula(
+    family: Family,
+    data: Data,
+    units: Units,
+    total: Array,
+    aliased: Array,
+    theta: Array,
+    root: Array,
+) -> dict[str, Array]:
+    weights, rows = data.row_weights() / total, Rows.of(data, family)
+    Z = units.standardize(data.X, weights)
+    theta = implicit(functools.partial(_gradient, family), theta, root, Z, weights, rows)
+    information = gram(root.T @ Z, weights * family.variance(rows.predictor(theta, Z, weights)))
+    design = Design(data.X, weights, units, Z)
+    return _estimates(
+        family, data, design, total, aliased, theta, with_derivatives(root, information)
+    )

@@ -1,0 +1,1 @@
+"""Special functions that JAX lacks, or has too slow or too inexact."""

@@ -1,0 +1,82 @@
+"""Logarithms and circular functions as polynomials, which XLA vectorizes.
+
+On CPU in float64, XLA may call the C library for `log`, `sin` and `cos` one number at a time. That
+is four to twenty times slower than these, which are as accurate to within two or three ulps.
+"""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+# The largest |s| for which `atanh_excess` has full precision: (1 + s) / (1 - s) is within √2 of 1.
+ATANH_RANGE = 0.1716
+
+
+def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """Σ cᵢxⁱ, unrolled so that it fuses. `jnp.polyval` is a loop."""
+    total = jnp.full_like(x, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+def atanh_excess(s: Array) -> Array:
+    """atanh(s) − s, for |s| ≤ `ATANH_RANGE`."""
+    terms = 10 if s.dtype == jnp.float64 else 5
+    return s * (s * s) * polynomial([1 / (2 * i + 3) for i in range(terms)], s * s)
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """The natural logarithm. Subnormal numbers count as zero."""
+    info = jnp.finfo(x.dtype)
+    integer = jnp.dtype(f"int{info.bits}")
+    bits = lax.bitcast_convert_type(x, integer)
+    exponent = (bits - info.dtype.type(math.sqrt(0.5)).view(integer)) >> info.nmant
+    mantissa = lax.bitcast_convert_type(bits - (exponent << info.nmant), x.dtype)
+    s = (mantissa - 1) / (mantissa + 1)
+    value = exponent.astype(jnp.int32).astype(x.dtype) * math.log(2) + 2 * (s + atanh_excess(s))
+    edge = jnp.where(x >= 0, jnp.where(x < 1, -jnp.inf, x), jnp.nan)
+    return jnp.where((x >= info.tiny) & (x < jnp.inf), value, edge)
+
+
+log.defjvps(lambda dot, _, x: dot / x)
+
+
+def log1p_excess(x: Array) -> Array:
+    """log(1 + x) − x, without cancellation near zero."""
+    s = x / (2 + x)
+    return jnp.where(jnp.abs(s) < ATANH_RANGE, 2 * atanh_excess(s) - s * x, log(1 + x) - x)
+
+
+@jax.custom_jvp
+def sigmoid(x: Array) -> Array:
+    """1 / (1 + e⁻ˣ). Unlike JAX's, its derivative keeps its digits in the upper tail."""
+    decay = jnp.exp(-jnp.abs(x))
+    return jnp.where(x < 0, decay, 1) / (1 + decay)
+
+
+sigmoid.defjvps(lambda dot, value, x: dot * (value * sigmoid(-x)))
+
+
+@jax.custom_jvp
+def softplus(x: Array) -> Array:
+    """log(1 + eˣ)."""
+    decay = jnp.exp(-jnp.abs(x))
+    halved = decay > math.sqrt(2) - 1
+    s = jnp.where(halved, decay - 1, decay) / jnp.where(halved, decay + 3, decay + 2)
+    return jnp.maximum(x, 0) + (halved * math.log(2) + 2 * (s + atanh_excess(s)))
+
+
+softplus.defjvps(lambda dot, _, x: dot * sigmoid(x))
+
+
+def cos_sin(angle: Array) -> tuple[Array, Array]:
+    """The cosine and sine of an angle within π/4 of zero."""
+    terms = range(9 if angle.dtype == jnp.float64 else 5)
+    cosine = polynomial([(-1) ** i / math.factorial(2 * i) for i in terms], angle * angle)
+    sine = polynomial([(-1) ** i / math.factorial(2 * i + 1) for i in terms], angle * angle)
+    return cosine, angle * sine

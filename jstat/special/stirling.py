@@ -1,0 +1,64 @@
+"""Factorials and Poisson terms in Stirling's form, which does not cancel at large arguments.
+
+The textbook `k log λ − λ − lgamma(k + 1)` is off by 0.8 at λ = 10⁶ in float32.
+"""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.special.elementary import ATANH_RANGE, atanh_excess, log, polynomial
+
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_LARGE = 10  # from here on, Stirling's series has full float64 precision
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+
+
+def _series(k: Array) -> Array:
+    return polynomial(_STIRLING, (1 / k) ** 2) / k
+
+
+def small_log_factorial(k: Array) -> Array:
+    """log Γ(k + 1) for 0 ≤ k ≤ 10, by Stirling's series ten steps up. It is exactly 0 at 0."""
+    rising = math.prod(((k + j) / j for j in range(1, _LARGE + 1)), start=jnp.ones_like(k))
+    remainder = _series(k + _LARGE) - _series(jnp.full_like(k, _LARGE))
+    value = (_LARGE + 0.5) * log(1 + k / _LARGE) + k * (log(k + _LARGE) - 1) - log(rising)
+    return value + remainder
+
+
+def stirling_error(k: Array) -> Array:
+    """log Γ(k + 1) − log(√(2πk) (k/e)ᵏ), for k > 0."""
+    large = k >= _LARGE
+    small = jnp.where(large, 1, k)
+    direct = small_log_factorial(small) - (small + 0.5) * log(small) + small - LOG_SQRT_2PI
+    return jnp.where(large, _series(jnp.where(large, k, _LARGE)), direct)
+
+
+def poisson_divergence(k: Array, rate: Array) -> Array:
+    """k log(k / rate) − k + rate: half the Poisson deviance, for k ≥ 0."""
+    count, mean = jnp.where(k == 0, 1, k), jnp.where(k == 0, 1, rate)
+    s = (count - mean) / (count + mean)
+    near = (count - mean) * s + 2 * count * atanh_excess(s)
+    ratio = count / mean
+    log_ratio = jnp.where(jnp.isfinite(log(ratio)), log(ratio), log(count) - log(mean))
+    far = count * log_ratio - count + mean
+    return jnp.where(k == 0, rate, jnp.where(jnp.abs(s) < ATANH_RANGE, near, far))
+
+
+def log_poisson_term(k: Array, rate: Array) -> Array:
+    """log(rateᵏ e^(−rate) / Γ(k + 1)), for real k ≥ 0."""
+    large = k >= _LARGE
+    big, small = jnp.where(large, k, _LARGE), jnp.where(large, 0, k)
+    mean = jnp.where(large, rate, _LARGE)
+    stirling = -poisson_divergence(big, mean) - _series(big) - 0.5 * log(big) - LOG_SQRT_2PI
+    power = small * log(jnp.where((small == 0) & (rate == 0), 1, rate))
+    return jnp.where(large, stirling, power - rate - small_log_factorial(small))
+
+
+def trigamma_excess(a: Array) -> Array:
+    """ψ′(a) − 1/a, summed in positive terms."""
+    steps = sum(1 / ((a + j) ** 2 * (a + j + 1)) for j in range(_LARGE))
+    r = 1 / (a + _LARGE)
+    return steps + r * r * (0.5 + r * polynomial(_BERNOULLI, r * r))
