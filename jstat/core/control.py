@@ -1,7 +1,11 @@
-"""Control flow that stays cheap under `vmap`."""
+"""Control flow that stays cheap under `vmap`.
+
+There `lax.cond` runs both branches. A loop that usually makes no turn costs nothing unless some
+member of the batch needs it, so that is how jstat keeps its careful paths off its fast ones.
+"""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,12 +13,15 @@ from jax import Array, lax
 T = TypeVar("T")
 
 
-def replace_if(needed: Array, compute: Callable[[T], T], value: T) -> T:
-    """`compute(value)` if `needed`, else `value`.
+def pin(value: T, state: Any) -> T:
+    """`value`, tied to a loop's `state`, so that XLA cannot hoist work on it out of the loop."""
+    return lax.optimization_barrier((value, state))[0]
 
-    Under `vmap`, `lax.cond` runs both branches. This loop of zero or one turns costs nothing unless
-    some member of the batch needs it. `compute` should depend on its argument, or XLA may hoist it.
-    """
-    return lax.while_loop(
-        lambda carry: carry[0], lambda carry: (jnp.array(False), compute(carry[1])), (needed, value)
-    )[1]
+
+def replace_if(needed: Array, value: T, compute: Callable[[Any], T], operand: Any) -> T:
+    """`compute(operand)` if `needed`, else `value`."""
+
+    def turn(state: tuple[Array, T]) -> tuple[Array, T]:
+        return jnp.array(False), compute(pin(operand, state[0]))
+
+    return lax.while_loop(lambda state: state[0], turn, (needed, value))[1]

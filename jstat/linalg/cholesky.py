@@ -35,8 +35,9 @@ def inverse_root(gram: Array, floor: Array | float, margin: float) -> tuple[Arra
         clear = noise @ jnp.abs(root) < 1
         root, resolved = replace_if(
             ~jnp.all(clear) & jnp.all(jnp.isfinite(gram)),
-            lambda first: _eliminate(lax.optimization_barrier((correlation, first))[0], noise),
             (root, clear & ~empty),
+            lambda correlation: _eliminate(correlation, noise),
+            correlation,
         )
     return root * scale[:, None], resolved
 

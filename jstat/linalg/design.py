@@ -47,20 +47,24 @@ class Units(Record):
             Z = usable(weights, Z)
         return jnp.concatenate([jnp.ones((1, len(X)), X.dtype), Z]) if self.intercept else Z
 
-    def per_coefficient(self, per_column: Array, intercept: float) -> Array:
-        """A vector over the columns of X, preceded by a value for the intercept if there is one."""
-        return jnp.pad(per_column, (int(self.intercept), 0), constant_values=intercept)
+    @property
+    def scales(self) -> Array:
+        """The scale of each row of Z."""
+        return jnp.pad(self.scale, (int(self.intercept), 0), constant_values=1)
+
+    @property
+    def offsets(self) -> Array:
+        """What centring took from each row of Z."""
+        return jnp.pad(self.center * self.scale, (int(self.intercept), 0))
 
     def uncenter(self, theta: Array) -> Array:
         """Coefficients of Z, along the last axis, as coefficients of the uncentred columns."""
-        if not self.intercept:
-            return theta
-        shift = jnp.sum(theta[..., 1:] * (self.center * self.scale), axis=-1, keepdims=True)
+        shift = jnp.sum(theta * self.offsets, axis=-1, keepdims=True)
         return jnp.where(jnp.arange(theta.shape[-1]) == 0, theta - shift, theta)
 
     def restore(self, theta: Array) -> Array:
         """Coefficients of Z as coefficients of X."""
-        return self.uncenter(theta) * self.per_coefficient(self.scale, 1)
+        return self.uncenter(theta) * self.scales
 
 
 class Design(Record):
@@ -135,25 +139,27 @@ def _sum_blocks(fn: Callable[..., Any], X: Array, weights: Array, *per_row: Any)
         return fn(X, weights, *per_row)
     size = -(-n // blocks)
 
-    @jax.jit
-    def block(i: Array) -> Any:
+    def cut(array: Array, i: Array) -> Array:
         # The last block reaches back over its neighbour, so that one compiled body serves all.
-        start = jnp.minimum(i * size, n - size)
-        rows, w, *rest = jax.tree.map(
-            lambda v: lax.dynamic_slice_in_dim(v, start, size), (X, weights, *per_row)
-        )
-        return fn(rows, jnp.where(start + jnp.arange(size) >= i * size, w, 0), *rest)
+        return lax.dynamic_slice_in_dim(array, jnp.minimum(i * size, n - size), size)
 
-    def add(carry: tuple[Any, Any], i: Array) -> tuple[tuple[Any, Any], None]:
+    def vectors(i: Array) -> tuple[Any, ...]:
+        fresh = jnp.arange(size) >= (i + 1) * size - n
+        return jnp.where(fresh, cut(weights, i), 0), *jax.tree.map(lambda v: cut(v, i), per_row)
+
+    def add(carry: tuple[Any, ...], i: Array) -> tuple[tuple[Any, ...], None]:
+        # A block's vectors are cut a turn ahead. Fused with the cutting, the arithmetic on each
+        # row would not vectorize.
+        total, lost, ready = carry
         # Kahan's summation, or thousands of blocks would cost float32 three digits.
-        total, lost = carry
-        term = jax.tree.map(jnp.add, block(i), lost)
+        term = jax.tree.map(jnp.add, block(cut(X, i), *ready), lost)
         new = jax.tree.map(jnp.add, total, term)
         lost = jax.tree.map(
             lambda t, n, o: jnp.where(jnp.isfinite(n), t - (n - o), 0), term, new, total
         )
-        return (new, lost), None
+        return (new, lost, vectors(i + 1)), None
 
-    index = jnp.arange(blocks)
-    zeros = jax.tree.map(jnp.zeros_like, block.eval_shape(index[0]))
-    return lax.scan(add, (zeros, zeros), index)[0][0]
+    block, index = jax.jit(fn), jnp.arange(blocks)  # jitted so that it is traced only once
+    first = vectors(index[0])
+    zeros = jax.tree.map(jnp.zeros_like, block.eval_shape(X[:size], *first))
+    return lax.scan(add, (zeros, zeros, first), index)[0][0]

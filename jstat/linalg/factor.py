@@ -25,12 +25,12 @@ class Factor(NamedTuple):
         basis: `(k, k)`, upper triangular. Its aliased columns are null vectors of H, and the
             others make Z orthonormal under W.
         aliased: Which columns are, to within rounding, combinations of earlier ones.
-        refined: Whether the design was too ill-conditioned for one pass.
+        inflation: The largest variance inflation factor among the other columns.
     """
 
     basis: Array
     aliased: Array
-    refined: Array
+    inflation: Array
 
     @property
     def root(self) -> Array:
@@ -48,15 +48,13 @@ def factor(design: Design, first: Array, weigh: Callable[..., Array], *per_row: 
 
     `first` is that matrix, which the caller forms in the same pass as its other sums.
     """
-    units = design.units
     # A column's rounding noise follows its size before centring.
-    offsets = units.per_coefficient(units.center * units.scale, 0)
-    noise = eps(first, 0.8) * jnp.sqrt(diagonal(first) + offsets**2 * first[0, 0])
+    noise = eps(first, 0.8) * jnp.sqrt(diagonal(first) + design.units.offsets**2 * first[0, 0])
 
     def orthonormalize(product: Array, floor: Array) -> tuple[Array, Array, Array]:
         root, resolved = inverse_root(product, floor, margin=eps(first, 0.25))
         squares = diagonal(product)
-        inflation = squares * jnp.sum(jnp.where(resolved, root, 0) ** 2, axis=1)
+        inflation = _inflation(squares, root, ~resolved)
         settled = (resolved | (squares <= floor**2)) & (inflation < eps(first, -0.25))
         return root, ~resolved, ~jnp.all(settled | ~jnp.isfinite(squares))
 
@@ -68,4 +66,9 @@ def factor(design: Design, first: Array, weigh: Callable[..., Array], *per_row: 
 
     basis, aliased, rough = orthonormalize(first, noise)
     state = lax.while_loop(lambda state: state[2], again, (basis, aliased, rough, jnp.array(2)))
-    return Factor(state[0], state[1], rough)
+    basis, aliased, _, _ = state
+    return Factor(basis, aliased, jnp.max(_inflation(diagonal(first), basis, aliased)))
+
+
+def _inflation(squares: Array, basis: Array, aliased: Array) -> Array:
+    return squares * jnp.sum(jnp.where(aliased, 0, basis) ** 2, axis=1)

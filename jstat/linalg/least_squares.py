@@ -1,15 +1,18 @@
 """Weighted linear least squares."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jstat.core.control import pin
 from jstat.core.precision import eps, power_of_two
 from jstat.linalg.design import Design, Units, usable
 from jstat.linalg.factor import Factor, factor, gram
 
 _MAX_REFINEMENTS = 4
+_MAX_INFLATION = 100  # one solve loses about as many digits as the variance inflation has
 
 
 class LeastSquares(NamedTuple):
@@ -36,11 +39,11 @@ def project(design: Design, y: Array, W: Array | float = 1) -> tuple[Array, Arra
     Returns:
         θ, the sum of squares of y, the part of it that θ explains, and the factor.
     """
-    W = jnp.broadcast_to(W, y.shape)
 
     def sums(Z: Array, weights: Array, y: Array, W: Array) -> tuple[Array, ...]:
-        return gram(Z, weights * W), *_cross_products(Z, weights * W, y)
+        return gram(Z, weights * W), Z @ (weights * W * y), (weights * W * y) @ y
 
+    W = jnp.broadcast_to(W, y.shape)
     product, score, total = design.sum(sums, y, W)
     found = factor(design, product, lambda _, weights, W: weights * W, W)
     effects = score @ found.root
@@ -51,37 +54,37 @@ def least_squares(design: Design, y: Array) -> LeastSquares:
     """Minimize Σ weights · (y − Xβ)². This finds values; it is not differentiable.
 
     If the design is ill-conditioned, or the fit so close that the residual sum of squares cancels,
-    the solution is refined with residuals taken in extended precision.
+    the solution is refined in extended precision against the data as given.
     """
     units = design.units
     response = Design.of(
         y[:, None], design.weights, intercept=units.intercept, has_absent_rows=units.has_absent_rows
     ).units
-    center, scale = response.center[0], response.scale[0]
     theta, total, explained, found = project(design, standardize(response, y, design.weights))
-    params = (
-        units.restore(theta) / scale
-        + units.per_coefficient(jnp.zeros_like(units.scale), 1) * center
-    )
+    # Coefficients of the scaled but uncentred columns: those of X, up to powers of two.
+    level = (response.center * response.scale) * (jnp.arange(design.width) == 0)
+    scaled = units.uncenter(theta) + level
 
     def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        params, theta, _, _, count = state
-        residual = _accurate_residual(design.X, y, params, units.intercept) * scale
-        score, total = design.sum(_cross_products, usable(design.weights, residual))
-        effects = score @ found.root
+        scaled, theta, _, _, count = state
+        X, weights = pin((design.X, design.weights), count)
+
+        def sums(Z: Array, weights: Array, y: Array) -> tuple[Array, Array]:
+            columns = jnp.vstack([Z, usable(weights, y * response.scale)])
+            residual = _accurate_product(columns.T, jnp.append(-scaled, 1))
+            return _accurate_product(Z, weights * residual), (weights * residual) @ residual
+
+        uncentered = dataclasses.replace(units, center=jnp.zeros_like(units.center))
+        score, total = Design.in_units(X, weights, uncentered).sum(sums, y)
+        effects = (score - score[0] * units.offsets) @ found.root
         step, explained = found.root @ effects, effects @ effects
         rough = (explained > eps(y, 0.5) * total) & (count < _MAX_REFINEMENTS)
-        return (
-            params + units.restore(step) / scale,
-            theta + step,
-            total - explained,
-            rough,
-            count + 1,
-        )
+        return scaled + units.uncenter(step), theta + step, total - explained, rough, count + 1
 
-    rough = found.refined | (total - explained < eps(y, 0.25) * total)
-    state = (params, theta, total - explained, rough & jnp.isfinite(explained), jnp.array(1))
-    params, theta, mean_square, _, _ = lax.while_loop(lambda state: state[3], refine, state)
+    rough = (found.inflation > _MAX_INFLATION) | (total - explained < eps(y, 0.25) * total)
+    state = (scaled, theta, total - explained, rough & jnp.isfinite(explained), jnp.array(1))
+    scaled, theta, mean_square, _, _ = lax.while_loop(lambda state: state[3], refine, state)
+    params = scaled * units.scales / response.scale
     return LeastSquares(params, theta, jnp.maximum(mean_square, 0), found, response)
 
 
@@ -90,30 +93,18 @@ def standardize(response: Units, y: Array, weights: Array) -> Array:
     return response.standardize(y[:, None], weights)[-1]
 
 
-def _cross_products(Z: Array, weights: Array, y: Array) -> tuple[Array, Array]:
-    return Z @ (weights * y), (weights * y) @ y
+def _accurate_product(A: Array, v: Array) -> Array:
+    """A v with half as many digits again as the dtype has, in any order of summation."""
+    info = jnp.finfo(v.dtype)
 
-
-def _accurate_residual(X: Array, y: Array, params: Array, intercept: bool) -> Array:
-    """y − Xβ with half as many digits again as the dtype has, in any order of summation."""
-    info = jnp.finfo(y.dtype)
-    constant, slopes = (params[0], params[1:]) if intercept else (jnp.zeros_like(y[0]), params)
-
-    def split(v: Array) -> tuple[Array, Array]:
-        high = lax.reduce_precision(v, info.nexp, (info.nmant - 1) // 2)
-        return high, v - high
+    def split(x: Array) -> tuple[Array, Array]:
+        high = lax.reduce_precision(x, info.nexp, (info.nmant - 1) // 2)
+        return high, x - high
 
     # Products of the high halves are exact. So are their sums, once rounded to a common grid.
-    (X_high, X_low), (high, low) = split(X), split(slopes)
-    products = X_high * high
-    grid = 8 * eps(y) * power_of_two(jnp.abs(X) @ jnp.abs(slopes) + jnp.abs(y) + jnp.abs(constant))
-    grid = jnp.maximum(grid, info.tiny)
-
-    def coarse(v: Array, grid: Array) -> Array:
-        return lax.round(v / grid, lax.RoundingMethod.TO_NEAREST_EVEN) * grid
-
-    y_on, constant_on, on = coarse(y, grid), coarse(constant, grid), coarse(products, grid[:, None])
-    off = jnp.sum((products - on) + X_high * low + X_low * slopes, axis=1)
-    return (y_on - constant_on - jnp.sum(on, axis=1)) + (
-        (y - y_on) - (constant - constant_on) - off
-    )
+    (A_high, A_low), (v_high, v_low) = split(A), split(v)
+    grid = jnp.maximum(8 * eps(v) * power_of_two(jnp.abs(A) @ jnp.abs(v)), info.tiny)[:, None]
+    products = A_high * v_high
+    on_grid = jnp.round(products * (1 / grid)) * grid
+    rest = (products - on_grid) + A_high * v_low + A_low * v
+    return jnp.sum(on_grid, axis=1) + jnp.sum(rest, axis=1)

@@ -41,13 +41,13 @@ class Problem(NamedTuple):
 
     Attributes:
         examine: Maps the parameters and the previous `Point` (at first, zeros) to a `Point`.
-        loss: The loss alone, for line searches.
+        loss: Maps the parameters to the loss alone, for optimizers that search along a line.
         information_root: Maps the parameters and their `Point` to the inverse root of the expected
             information, if the problem has one.
     """
 
     examine: Callable[[Array, Point], Point]
-    loss: Callable[[Array], Array]
+    loss: Any = None
     information_root: Callable[[Array, Point], Array] | None = None
 
 

@@ -80,7 +80,7 @@ class Binomial(Family):
         return y * sigmoid(-eta) - (1 - y) * sigmoid(eta)
 
     def loss(self, y: Array, eta: Array) -> Array:
-        return y * softplus(-eta) + (1 - y) * softplus(eta)
+        return softplus(jnp.where(eta > 0, -eta, eta)) + jnp.where(eta > 0, 1 - y, -y) * eta
 
     def loglik(self, y: Array, eta: Array, weights: Array | None) -> Array:
         if weights is None:

@@ -77,9 +77,7 @@ def coefficient_table(
     units: Units, params: Array, root: Array, spread: Array, aliased: Array
 ) -> dict[str, Array]:
     """The `params`, `stderr` and `cov` of a fit whose θ has covariance spread² · root rootᵀ."""
-    stderr, cov = covariance(
-        units.uncenter(root.T).T, spread * units.per_coefficient(units.scale, 1)
-    )
+    stderr, cov = covariance(units.uncenter(root.T).T, spread * units.scales)
     return {
         "params": jnp.where(aliased, jnp.nan, params),
         "stderr": jnp.where(aliased, jnp.nan, stderr),

@@ -27,6 +27,7 @@ from jstat.regression.data import Data
 from jstat.regression.families import FAMILIES, Family
 from jstat.regression.fit import RegressionFit, coefficient_table
 from jstat.regression.scoring import Rows
+from jstat.regression.start import start
 
 _UNFINISHED = not_converged("Raise max_steps, or look for extreme values in X and offset.")
 
@@ -127,7 +128,7 @@ def _glm(data: Data, max_steps: Array, name: str, optimizer: Any) -> GLMFit:
     )
     checks = fixed.value_checks(design) | {out_of_range: ~jnp.all(family.allows(rows.y))}
 
-    init, aliased = scoring.first_step(family, design, rows)
+    init, aliased = start(family, design, rows)
     checks |= fixed.rank_checks(aliased)
     if data.drop_aliased:
         design = design.without(aliased)
@@ -183,7 +184,7 @@ def _estimates(
 
 
 def _gradient(family: Family, theta: Array, Z: Array, weights: Array, rows: Rows) -> Array:
-    return -Z @ (weights * family.residual(rows.y, rows.predictor(theta, Z, weights)))
+    return Z @ (weights * -family.residual(rows.y, rows.predictor(theta, Z, weights)))
 
 
 def _formula(

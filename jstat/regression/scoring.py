@@ -10,7 +10,6 @@ from jstat.core.precision import eps
 from jstat.core.status import Status
 from jstat.linalg.design import Design, usable
 from jstat.linalg.factor import factor, gram
-from jstat.linalg.least_squares import project
 from jstat.optim.driver import Point, Problem
 from jstat.regression.data import Data
 from jstat.regression.families import Family
@@ -34,21 +33,6 @@ class Rows(NamedTuple):
         return usable(weights, eta, math.log(jnp.finfo(eta.dtype).max) / 2)
 
 
-def first_step(family: Family, design: Design, rows: Rows) -> tuple[Array, Array]:
-    """Regress the working response at the data's own means, as R does.
-
-    Returns:
-        θ, and which coefficients are aliased.
-    """
-    eta = family.start(rows.y)
-    variance = family.variance(eta)
-    working = eta + family.residual(rows.y, eta) / variance
-    theta, _, _, found = project(
-        design, working if rows.offset is None else working - rows.offset, variance
-    )
-    return theta, found.aliased
-
-
 def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Problem:
     """The mean negative log-likelihood in θ, given a design with zeros in its aliased columns."""
     typical_variance = design.weights @ family.variance(family.start(rows.y))
@@ -65,7 +49,7 @@ def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Probl
 
         def sums(Z: Array, weights: Array, rows: Rows) -> tuple[Array, Array, Array]:
             eta = rows.predictor(theta, Z, weights)
-            grad = -Z @ (weights * family.residual(rows.y, eta))
+            grad = Z @ (weights * -family.residual(rows.y, eta))
             return weights @ family.loss(rows.y, eta), grad, gram(Z, weights * family.variance(eta))
 
         value, grad, information = design.sum(sums, rows)
