@@ -1,10 +1,15 @@
-"""How many replicates to vectorize at once."""
+"""How many members of a batch to vectorize at once."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
+from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Jaxpr
+
+T = TypeVar("T")
 
 # On a CPU, a chunk's few largest arrays should stay in one core's cache.
 _CPU_BYTES = 2**18
@@ -15,12 +20,56 @@ _GPU_MAX_CHUNK = 2**16
 
 
 def chunk_size(jaxpr: Jaxpr, device: Any) -> int:
-    """A power of two that suits `device`, judged by the largest array that one replicate makes."""
+    """A power of two that suits `device`, judged by the largest array that one member makes."""
     if device.platform == "cpu":
         budget, most = _CPU_BYTES, _CPU_MAX_CHUNK
     else:
         budget, most = device.memory_stats()["bytes_limit"] * _GPU_MEMORY_SHARE, _GPU_MAX_CHUNK
     return min(2 ** int(math.log2(max(budget / _largest_array(jaxpr), 1))), most)
+
+
+def chunked_under_vmap(fn: Callable[..., T]) -> Callable[..., T]:
+    """Make `vmap` of `fn` run a chunk at a time. The result cannot be differentiated.
+
+    A whole batch at once would stream every intermediate array through main memory.
+    """
+    jitted = jax.jit(fn)
+    wrapped = jax.custom_batching.custom_vmap(jitted)
+
+    @wrapped.def_vmap
+    def _(size: int, batched: list[Any], *args: Any) -> tuple[T, Any]:
+        axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
+        mapped = jax.vmap(jitted, axes)
+
+        def each(take: Callable[[Array], Array]) -> tuple[Any, ...]:
+            return jax.tree.map(lambda flag, v: take(v) if flag else v, tuple(batched), args)
+
+        one = jitted.trace(
+            *each(
+                lambda v: jax.ShapeDtypeStruct(
+                    v.shape[1:], v.dtype, weak_type=jax.typeof(v).weak_type
+                )
+            )
+        )
+        chunk = chunk_size(one.jaxpr.jaxpr, jax.local_devices()[0])
+
+        def fill(i: Array, stacked: T) -> T:
+            # Slices are clamped, so the last chunk reaches back over its neighbour.
+            values = mapped(*each(lambda v: lax.dynamic_slice_in_dim(v, i * chunk, chunk)))
+            return jax.tree.map(
+                lambda into, v: lax.dynamic_update_slice_in_dim(into, v, i * chunk, 0),
+                stacked,
+                values,
+            )
+
+        if size <= chunk:
+            stacked = mapped(*args)
+        else:
+            blank = jax.tree.map(lambda v: jnp.zeros((size, *v.shape), v.dtype), one.out_info)
+            stacked = lax.fori_loop(0, -(-size // chunk), fill, blank)
+        return stacked, jax.tree.map(lambda _: True, stacked)
+
+    return wrapped
 
 
 def _largest_array(jaxpr: Jaxpr) -> int:

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jstat.core.precision import eps
 from jstat.dist import samplers
 from jstat.dist.law import Law
-from jstat.special.elementary import log, sigmoid, softplus
+from jstat.special.elementary import log, sigmoids, softplus
 from jstat.special.stirling import log_poisson_term
 from jstat.special.tails import gamma_tail
 
@@ -35,7 +35,7 @@ class Bernoulli(Law):
         return "logits" in vars(self)
 
     def _failure(self) -> Array:
-        return sigmoid(-self.logits) if self._by_logits else 1 - self.p
+        return sigmoids(self.logits)[1] if self._by_logits else 1 - self.p
 
     def _valid(self) -> Array:
         return ~jnp.isnan(self.logits) if self._by_logits else (self.p >= 0) & (self.p <= 1)
@@ -55,7 +55,7 @@ class Bernoulli(Law):
         return (self._mean() > p if upper else self._failure() < p).astype(p.dtype)
 
     def _mean(self) -> Array:
-        return sigmoid(self.logits) if self._by_logits else self.p
+        return sigmoids(self.logits)[0] if self._by_logits else self.p
 
     def _variance(self) -> Array:
         return self._mean() * self._failure()

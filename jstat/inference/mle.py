@@ -8,11 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from jax import Array, lax
+from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-from jstat.core.derivatives import attach, guard
 from jstat.core.inputs import as_floats, as_numeric, as_params, check_per_row
 from jstat.core.precision import eps, full_precision
 from jstat.core.program import Program, trace
@@ -20,6 +19,7 @@ from jstat.core.record import Record
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status, diagnose
 from jstat.dist import Law
+from jstat.inference.estimate import Solved, estimate
 from jstat.inference.faults import non_finite, not_converged, weight_checks
 from jstat.inference.fit import Fit, covariance
 from jstat.inference.information import whitened_jacobian
@@ -170,26 +170,25 @@ class _Likelihood(Record):
 @functools.partial(jax.jit, static_argnames="optimizer")
 @full_precision
 def _mle(data: _Likelihood, max_steps: Array, optimizer: Any) -> Fit:
-    fixed = lax.stop_gradient(data)
-    init = ravel_pytree(fixed.init)[0]
-    nobs = data.nobs().astype(init.dtype)
-    total = lax.stop_gradient(nobs)
-    checks = weight_checks(freq_weights=fixed.freq_weights) | {
-        non_finite("y"): ~jnp.all(jnp.isfinite(fixed.present())),
+    diagnosis, estimates, (x, _) = estimate(
+        functools.partial(_solve, optimizer), _formula, data, max_steps
+    )
+    nobs = data.nobs().astype(x.dtype)
+    return Fit(diagnosis=diagnosis, nobs=nobs, df_resid=nobs - len(x), **estimates)
+
+
+def _solve(optimizer: Any, data: _Likelihood, max_steps: Array) -> Solved:
+    init = ravel_pytree(data.init)[0]
+    total = data.nobs().astype(init.dtype)
+    checks = weight_checks(freq_weights=data.freq_weights) | {
+        non_finite("y"): ~jnp.all(jnp.isfinite(data.present())),
         _BAD_INIT: ~jnp.all(jnp.isfinite(init)),
     }
-    problem = _problem(fixed, total)
+    problem = _problem(data, total)
     end = minimize(problem, init, optimizer=optimizer, max_steps=max_steps, run=diagnose(checks).ok)
-    checks |= {
-        fault: end.status == fault.status.value
-        for fault in (_IMPOSSIBLE, _FLAT, _RUNAWAY, _UNFINISHED)
-    }
-    diagnosis = diagnose(checks)
-
+    checks |= end.checks(_IMPOSSIBLE, _FLAT, _RUNAWAY, _UNFINISHED)
     root = end.point.root / jnp.sqrt(total)
-    found = _estimates(fixed, end.x, root)
-    estimates = guard(diagnosis.ok, lambda data: attach(_formula, found, data, end.x, root), data)
-    return Fit(diagnosis=diagnosis, nobs=nobs, df_resid=nobs - len(init), **estimates)
+    return Solved(diagnose(checks), _estimates(data, end.x, root), (end.x, root))
 
 
 def _problem(data: _Likelihood, total: Array) -> Problem:
@@ -241,7 +240,8 @@ def _score(x: Array, data: _Likelihood) -> Array:
     return -jax.grad(data.loglik)(x)
 
 
-def _formula(data: _Likelihood, x: Array, root: Array) -> dict[str, Any]:
+def _formula(data: _Likelihood, solution: tuple[Array, Array]) -> dict[str, Any]:
+    x, root = solution
     x = implicit(_score, x, root, data)
     information = root.T @ jax.jacfwd(_score)(x, data) @ root
     return _estimates(data, x, with_derivatives(root, information))

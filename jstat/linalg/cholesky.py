@@ -70,16 +70,21 @@ def _eliminate(correlation: Array, noise: Array) -> tuple[Array, Array]:
     k = len(correlation)
     index = jnp.arange(k)[:, None]
 
-    def step(j: Array, table: Array) -> Array:
+    def pivot_row(table: Array, j: Array | int) -> Array:
         row = lax.dynamic_index_in_dim(table, j, keepdims=False)
         pivot = lax.dynamic_index_in_dim(row, j, keepdims=False)
         resolved = pivot > jnp.sum(jnp.abs(row[k:]) * noise) ** 2
         factor = lax.rsqrt(jnp.where(resolved, pivot, 1))
-        row = row * jnp.where(resolved | (jnp.arange(2 * k) >= k), factor, 0)
-        return jnp.where(index == j, row, table - jnp.where(index > j, row[:k, None], 0) * row)
+        return row * jnp.where(resolved | (jnp.arange(2 * k) >= k), factor, 0)
+
+    def step(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        # The row is found a turn ahead, or XLA would find it again for each entry of the table.
+        table, row = state
+        table = jnp.where(index == j, row, table - jnp.where(index > j, row[:k, None], 0) * row)
+        return table, pivot_row(table, j + 1)
 
     table = jnp.concatenate([correlation, jnp.eye(k, dtype=correlation.dtype)], axis=1)
-    table = lax.fori_loop(0, k, step, table)
+    table, _ = lax.fori_loop(0, k, step, (table, pivot_row(table, 0)))
     return table[:, k:].T, diagonal(table[:, :k]) > 0
 
 

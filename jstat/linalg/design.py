@@ -21,8 +21,13 @@ def usable(weights: Array, values: Array, limit: float | None = None) -> Array:
 
     Ordinary entries of absent rows stay, because the derivative in a zero weight needs them.
     """
-    limit = limit or float(jnp.finfo(values.dtype).max) ** 0.25
-    return jnp.where((weights != 0) | (jnp.abs(values) < limit), values, 0)
+    return jnp.where(_harmless(weights, values, limit), values, 0)
+
+
+def _harmless(weights: Array, values: Array, limit: float | None = None) -> Array:
+    return (weights != 0) | (
+        jnp.abs(values) < (limit or float(jnp.finfo(values.dtype).max) ** 0.25)
+    )
 
 
 class Units(Record):
@@ -89,7 +94,9 @@ class Design(Record):
         def moments(rows: Array, weights: Array) -> tuple[Array, Array]:
             if has_absent_rows:
                 rows = jnp.where(weights[:, None] != 0, rows, 0)
-            return weights @ rows, weights @ jnp.abs(rows)
+            terms = rows * weights[:, None], jnp.abs(rows) * weights[:, None]
+            zero = jnp.zeros((), rows.dtype)
+            return lax.reduce(terms, (zero, zero), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0,))
 
         mean, size = _sum_blocks(moments, X, weights)
         scale = jnp.where(jnp.isfinite(size), 1 / power_of_two(size), jnp.nan)
@@ -112,6 +119,26 @@ class Design(Record):
         """This design with zeros in the columns of the `dropped` coefficients."""
         scale = jnp.where(dropped[int(self.units.intercept) :], 0, self.units.scale)
         return self.in_units(self.X, self.weights, dataclasses.replace(self.units, scale=scale))
+
+    def times(self, theta: Array) -> Array:
+        """θᵀZ, `(n,)`. For a tall design this reads X as it is, which a large shift makes inexact."""
+        if self.Z is not None:
+            return theta @ self.Z
+        beta = self.units.restore(theta)
+        return (
+            self._usable_X() @ beta[1:] + beta[0]
+            if self.units.intercept
+            else self._usable_X() @ beta
+        )
+
+    def cross(self, v: Array) -> Array:
+        """Z v, `(k,)`: the transpose of `times`."""
+        return jax.linear_transpose(self.times, self.units.scales)(v)[0]
+
+    def _usable_X(self) -> Array:
+        if not self.units.has_absent_rows:
+            return self.X
+        return jnp.where(_harmless(self.weights[:, None], self.X * self.units.scale), self.X, 0)
 
     def sum(self, fn: Callable[..., Any], *per_row: Any) -> Any:
         """The sum of `fn(Z, weights, *per_row)` over blocks of rows.

@@ -43,6 +43,12 @@ def gram(Z: Array, W: Array) -> Array:
     return (Z * W) @ Z.T
 
 
+def normal_equations(Z: Array, W: Array, v: Array) -> tuple[Array, Array]:
+    """Z diag(W) Zᵀ and Z v, from one matrix product."""
+    product = Z @ jnp.vstack([Z * W, v]).T
+    return product[:, :-1], product[:, -1]
+
+
 def factor(design: Design, first: Array, weigh: Callable[..., Array], *per_row: Any) -> Factor:
     """Factor Z W Zᵀ, where W is `weigh(Z, weights, *per_row)` in each block.
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jstat.core.inputs import check_count
 from jstat.core.precision import eps
-from jstat.core.status import Status
+from jstat.core.status import Fault, Status
 from jstat.optim.second_order import newton, no_worse
 
 
@@ -57,7 +57,10 @@ class Solution(NamedTuple):
     x: Array
     point: Point
     status: Array
-    steps: Array
+
+    def checks(self, *faults: Fault) -> dict[Fault, Array]:
+        """Which of `faults`, each with a status of its own, ended the loop."""
+        return {fault: self.status == fault.status.value for fault in faults}
 
 
 class _State(NamedTuple):
@@ -152,4 +155,4 @@ def minimize(
         init, solver.init(init / unit), blank, zero + jnp.inf, unfinished, jnp.int32(0), run
     )
     end = lax.while_loop(lambda state: state.running, advance, start)
-    return Solution(end.x, end.point, end.status, end.steps)
+    return Solution(end.x, end.point, end.status)

@@ -105,6 +105,15 @@ class Data(Record):
         dropped = jnp.sum(aliased).astype(self.y.dtype) if self.drop_aliased else 0
         return self.nobs() - len(aliased) + dropped
 
+    def shape_fields(self, aliased: Array) -> dict[str, Any]:
+        """The fields of a fit that count its rows and columns."""
+        return {
+            "nobs": self.nobs(),
+            "df_resid": self.df_resid(aliased),
+            "aliased": aliased,
+            "has_intercept": self.intercept,
+        }
+
 
 def as_matrix(X: Array) -> Array:
     """X as a matrix with one row for each observation."""

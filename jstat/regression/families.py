@@ -8,7 +8,8 @@ import abc
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.special.elementary import log, sigmoid, softplus
+from jstat.core.status import Fault, Status
+from jstat.special.elementary import log, sigmoids, softplus
 from jstat.special.stirling import log_poisson_term, poisson_divergence
 
 
@@ -16,8 +17,8 @@ class Family(abc.ABC):
     """Everything that `glm` needs to know about the response, row by row."""
 
     link: str
-    support: str
-    separation: str
+    out_of_range: Fault
+    separated: Fault
 
     @abc.abstractmethod
     def allows(self, y: Array) -> Array:
@@ -58,8 +59,16 @@ class Family(abc.ABC):
 
 class Binomial(Family):
     link = "logit"
-    support = "between 0 and 1. For counts, pass the proportions, with the trials as weights"
-    separation = "The classes are separated: a combination of the columns predicts some y perfectly"
+    out_of_range = Fault(
+        Status.INVALID_INPUT,
+        "For the binomial family, y must be between 0 and 1. Code classes as 0 and 1. For counts, "
+        "pass the proportions as y and the trials as weights.",
+    )
+    separated = Fault(
+        Status.SEPARATED,
+        "The classes are separated: a combination of the columns predicts some y perfectly, so the "
+        "estimates are infinite. Remove or merge the columns that do so, or get more data.",
+    )
 
     def allows(self, y: Array) -> Array:
         return (y >= 0) & (y <= 1)
@@ -71,23 +80,25 @@ class Binomial(Family):
         return (2 * y - 1) * 1.1
 
     def mean(self, eta: Array) -> Array:
-        return sigmoid(eta)
+        return sigmoids(eta)[0]
 
     def variance(self, eta: Array) -> Array:
-        return sigmoid(eta) * sigmoid(-eta)
+        return jnp.multiply(*sigmoids(eta))
 
     def residual(self, y: Array, eta: Array) -> Array:
-        return y * sigmoid(-eta) - (1 - y) * sigmoid(eta)
+        p, q = sigmoids(eta)
+        return y * q - (1 - y) * p
 
     def loss(self, y: Array, eta: Array) -> Array:
-        return softplus(jnp.where(eta > 0, -eta, eta)) + jnp.where(eta > 0, 1 - y, -y) * eta
+        return softplus(eta) - y * eta
 
     def loglik(self, y: Array, eta: Array, weights: Array | None) -> Array:
         if weights is None:
             return -self.loss(y, eta)
         # A binomial probability is a ratio of Poisson ones, and those do not cancel.
-        successes = log_poisson_term(weights * y, weights * sigmoid(eta))
-        failures = log_poisson_term(weights * (1 - y), weights * sigmoid(-eta))
+        p, q = sigmoids(eta)
+        successes = log_poisson_term(weights * y, weights * p)
+        failures = log_poisson_term(weights * (1 - y), weights * q)
         return successes + failures - log_poisson_term(weights, weights)
 
     def deviance(self, y: Array, eta: Array) -> Array:
@@ -97,8 +108,15 @@ class Binomial(Family):
 
 class Poisson(Family):
     link = "log"
-    support = "0 or more"
-    separation = "The zeros are separated: a combination of the columns picks out rows where y is 0"
+    out_of_range = Fault(
+        Status.INVALID_INPUT,
+        "For the Poisson family, y must be 0 or more. Correct or remove the negative rows.",
+    )
+    separated = Fault(
+        Status.SEPARATED,
+        "The zeros are separated: a combination of the columns picks out rows where y is 0, so the "
+        "estimates are infinite. Remove or merge the columns that do so, or get more data.",
+    )
 
     def allows(self, y: Array) -> Array:
         return (y >= 0) & (y < jnp.inf)

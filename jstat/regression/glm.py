@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,12 @@ import optax
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jstat.core.derivatives import attach, guard
 from jstat.core.inputs import check_choice
 from jstat.core.precision import full_precision
 from jstat.core.record import static
 from jstat.core.result import deliver
-from jstat.core.status import Fault, Status, diagnose
+from jstat.core.status import diagnose
+from jstat.inference.estimate import Solved, estimate
 from jstat.inference.faults import not_converged
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design, Units
@@ -117,90 +117,62 @@ def glm(
     return deliver(_glm(data, max_steps, family, optimizer), check)
 
 
+class _Constants(NamedTuple):
+    units: Units
+    total: Array
+    aliased: Array
+    theta: Array
+    root: Array
+
+
 @functools.partial(jax.jit, static_argnums=(2, 3))
 @full_precision
 def _glm(data: Data, max_steps: Array, name: str, optimizer: Any) -> GLMFit:
-    family, fixed = FAMILIES[name], lax.stop_gradient(data)
-    design, total = fixed.design()
-    rows = Rows.of(fixed, family)
-    out_of_range = Fault(
-        Status.INVALID_INPUT, f"For the {name} family, y must be {family.support}."
+    solve = functools.partial(_solve, FAMILIES[name], optimizer)
+    formula = functools.partial(_formula, FAMILIES[name])
+    diagnosis, estimates, constants = estimate(solve, formula, data, max_steps)
+    return GLMFit(
+        diagnosis=diagnosis, family=name, **data.shape_fields(constants.aliased), **estimates
     )
-    checks = fixed.value_checks(design) | {out_of_range: ~jnp.all(family.allows(rows.y))}
 
+
+def _solve(family: Family, optimizer: Any, data: Data, max_steps: Array) -> Solved:
+    (design, total), rows = data.design(), Rows.of(data, family)
+    checks = data.value_checks(design) | {family.out_of_range: ~jnp.all(family.allows(rows.y))}
     init, aliased = start(family, design, rows)
-    checks |= fixed.rank_checks(aliased)
+    checks |= data.rank_checks(aliased)
     if data.drop_aliased:
         design = design.without(aliased)
     problem = scoring.problem(family, design, rows, aliased)
     end = minimize(problem, init, optimizer=optimizer, max_steps=max_steps, run=diagnose(checks).ok)
-    separated = Fault(
-        Status.SEPARATED,
-        f"{family.separation}, so the estimates are infinite. Remove or merge the columns that do "
-        "so, or get more data.",
-    )
-    diagnosis = diagnose(
-        checks | {f: end.status == f.status.value for f in (separated, _UNFINISHED)}
-    )
-
-    solution = total, aliased, end.x, end.point.root
-    found = _estimates(family, fixed, design, *solution)
-    formula = functools.partial(_formula, family)
-    estimates = guard(
-        diagnosis.ok, lambda data: attach(formula, found, data, design.units, *solution), data
-    )
-    return GLMFit(
-        diagnosis=diagnosis,
-        nobs=data.nobs(),
-        df_resid=data.df_resid(aliased),
-        aliased=aliased,
-        has_intercept=data.intercept,
-        family=name,
-        **estimates,
-    )
+    checks |= end.checks(family.separated, _UNFINISHED)
+    constants = _Constants(design.units, total, aliased, end.x, end.point.root)
+    return Solved(diagnose(checks), _estimates(family, data, design, constants), constants)
 
 
 def _estimates(
-    family: Family,
-    data: Data,
-    design: Design,
-    total: Array,
-    aliased: Array,
-    theta: Array,
-    root: Array,
+    family: Family, data: Data, design: Design, constants: _Constants
 ) -> dict[str, Array]:
+    units, total, aliased, theta, root = constants
+
     def sums(Z: Array, weights: Array, rows: Rows, precisions: Array | None) -> dict[str, Array]:
-        eta, counts = rows.predictor(theta, Z, weights), weights * total
+        eta, counts = rows.predictor(theta @ Z, weights), weights * total
         deviance = counts @ family.deviance(rows.y, eta)
         if precisions is not None:
             precisions = jnp.where(precisions == 0, 1, precisions)
             counts /= precisions
         return {"loglik": counts @ family.loglik(rows.y, eta, precisions), "deviance": deviance}
 
-    table = coefficient_table(
-        design.units, design.units.restore(theta), root, lax.rsqrt(total), aliased
-    )
+    table = coefficient_table(units, units.restore(theta), root, lax.rsqrt(total), aliased)
     return table | design.sum(sums, Rows.of(data, family), data.weights)
 
 
-def _gradient(family: Family, theta: Array, Z: Array, weights: Array, rows: Rows) -> Array:
-    return Z @ (weights * -family.residual(rows.y, rows.predictor(theta, Z, weights)))
-
-
-def _formula(
-    family: Family,
-    data: Data,
-    units: Units,
-    total: Array,
-    aliased: Array,
-    theta: Array,
-    root: Array,
-) -> dict[str, Array]:
+def _formula(family: Family, data: Data, constants: _Constants) -> dict[str, Array]:
+    units, total, _, theta, root = constants
     weights, rows = data.row_weights() / total, Rows.of(data, family)
+    gradient = functools.partial(scoring.gradient, family)
+    theta = implicit(gradient, theta, root, Design.in_units(data.X, weights, units), rows)
     Z = units.standardize(data.X, weights)
-    theta = implicit(functools.partial(_gradient, family), theta, root, Z, weights, rows)
-    information = gram(root.T @ Z, weights * family.variance(rows.predictor(theta, Z, weights)))
-    design = Design(data.X, weights, units, Z)
-    return _estimates(
-        family, data, design, total, aliased, theta, with_derivatives(root, information)
-    )
+    information = gram(root.T @ Z, weights * family.variance(rows.predictor(theta @ Z, weights)))
+    moving = constants._replace(theta=theta, root=with_derivatives(root, information))
+    return _estimates(family, data, Design(data.X, weights, units, Z), moving)

@@ -1,20 +1,21 @@
 """Ordinary and weighted least squares."""
 
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from jstat.core.derivatives import attach, guard
 from jstat.core.precision import eps, full_precision
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status, diagnose
 from jstat.core.tables import number
+from jstat.inference.estimate import Solved, estimate
 from jstat.inference.fit import safe_sqrt
 from jstat.linalg.cholesky import with_derivatives
-from jstat.linalg.design import Units
+from jstat.linalg.design import Design, Units
 from jstat.linalg.factor import gram
 from jstat.linalg.least_squares import LeastSquares, least_squares, standardize
 from jstat.optim.implicit import implicit
@@ -98,41 +99,40 @@ def ols(
     return deliver(_ols(data), check)
 
 
+class _Constants(NamedTuple):
+    units: Units
+    total: Array
+    solution: LeastSquares
+
+
 @jax.jit
 @full_precision
 def _ols(data: Data) -> LinearFit:
-    fixed = lax.stop_gradient(data)
-    design, total = fixed.design()
-    solution = least_squares(design, fixed.y)
-    aliased = solution.factor.aliased
-    checks = fixed.value_checks(design) | fixed.rank_checks(aliased)
-    diagnosis = diagnose(checks | {_SATURATED: fixed.df_resid(aliased) <= 0})
-
-    constants = design.units, total, solution
-    found = _estimates(
-        fixed, *constants, solution.params, solution.factor.root, solution.mean_square
-    )
-    estimates = guard(diagnosis.ok, lambda data: attach(_formula, found, data, *constants), data)
+    diagnosis, estimates, (_, total, solution) = estimate(_solve, _formula, data)
     return LinearFit(
         diagnosis=diagnosis,
-        nobs=data.nobs(),
-        df_resid=data.df_resid(aliased),
-        aliased=aliased,
-        has_intercept=data.intercept,
         exact=diagnosis.ok & (solution.mean_square <= (16 * eps(total)) ** 2),
+        **data.shape_fields(solution.factor.aliased),
         **estimates,
     )
 
 
+def _solve(data: Data) -> Solved:
+    design, total = data.design()
+    solution = least_squares(design, data.y)
+    aliased, constants = solution.factor.aliased, _Constants(design.units, total, solution)
+    checks = data.value_checks(design) | data.rank_checks(aliased)
+    return Solved(
+        diagnose(checks | {_SATURATED: data.df_resid(aliased) <= 0}),
+        _estimates(data, constants, solution.params, solution.factor.root, solution.mean_square),
+        constants,
+    )
+
+
 def _estimates(
-    data: Data,
-    units: Units,
-    total: Array,
-    solution: LeastSquares,
-    params: Array,
-    root: Array,
-    mean_square: Array,
+    data: Data, constants: _Constants, params: Array, root: Array, mean_square: Array
 ) -> dict[str, Array]:
+    units, total, solution = constants
     aliased, nobs, unit = solution.factor.aliased, data.nobs(), 1 / solution.response.scale[0]
     spread = unit * safe_sqrt(mean_square / data.df_resid(aliased))
     perfect = mean_square == 0
@@ -146,14 +146,18 @@ def _estimates(
     }
 
 
-def _gradient(theta: Array, Z: Array, y: Array, weights: Array) -> Array:
-    return Z @ (weights * (theta @ Z - y))
+def _gradient(theta: Array, design: Design, y: Array) -> Array:
+    return design.cross(design.weights * (design.times(theta) - y))
 
 
-def _formula(data: Data, units: Units, total: Array, solution: LeastSquares) -> dict[str, Array]:
+def _formula(data: Data, constants: _Constants) -> dict[str, Array]:
+    units, total, solution = constants
     weights, root = data.row_weights() / total, solution.factor.root
-    Z, y = units.standardize(data.X, weights), standardize(solution.response, data.y, weights)
-    theta = implicit(_gradient, solution.theta, root, Z, y, weights)
+    design, y = (
+        Design.in_units(data.X, weights, units),
+        standardize(solution.response, data.y, weights),
+    )
+    theta = implicit(_gradient, solution.theta, root, design, y)
     params = units.restore(theta) / solution.response.scale[0]  # up to a constant
-    root = with_derivatives(root, gram(root.T @ Z, weights))
-    return _estimates(data, units, total, solution, params, root, weights @ (y - theta @ Z) ** 2)
+    root = with_derivatives(root, gram(root.T @ units.standardize(data.X, weights), weights))
+    return _estimates(data, constants, params, root, weights @ (y - design.times(theta)) ** 2)

@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
+from jstat.core.control import replace_if
 from jstat.core.precision import eps
 from jstat.core.status import Status
 from jstat.linalg.design import Design, usable
-from jstat.linalg.factor import factor, gram
+from jstat.linalg.factor import factor, normal_equations
 from jstat.optim.driver import Point, Problem
 from jstat.regression.data import Data
 from jstat.regression.families import Family
@@ -27,10 +28,16 @@ class Rows(NamedTuple):
         y = usable(weights, jnp.where((weights != 0) | family.allows(data.y), data.y, 0))
         return cls(y, None if data.offset is None else usable(weights, data.offset))
 
-    def predictor(self, theta: Array, Z: Array, weights: Array) -> Array:
-        """η, kept in absent rows to where its exponential is finite."""
-        eta = theta @ Z if self.offset is None else theta @ Z + self.offset
+    def predictor(self, linear: Array, weights: Array) -> Array:
+        """η from θᵀZ, kept in absent rows to where its exponential is finite."""
+        eta = linear if self.offset is None else linear + self.offset
         return usable(weights, eta, math.log(jnp.finfo(eta.dtype).max) / 2)
+
+
+def gradient(family: Family, theta: Array, design: Design, rows: Rows) -> Array:
+    """The gradient of the mean negative log-likelihood. This one can be differentiated."""
+    eta = rows.predictor(design.times(theta), design.weights)
+    return design.cross(design.weights * -family.residual(rows.y, eta))
 
 
 def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Problem:
@@ -39,55 +46,69 @@ def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Probl
 
     def loss(theta: Array) -> Array:
         def block(Z: Array, weights: Array, rows: Rows) -> Array:
-            return weights @ family.loss(rows.y, rows.predictor(theta, Z, weights))
+            return weights @ family.loss(rows.y, rows.predictor(theta @ Z, weights))
 
         return design.sum(block, rows)
 
-    def examine(theta: Array, _: Point) -> Point:
+    def examine(theta: Array, previous: Point) -> Point:
         def weigh(Z: Array, weights: Array, rows: Rows) -> Array:
-            return weights * family.variance(rows.predictor(theta, Z, weights))
+            return weights * family.variance(rows.predictor(theta @ Z, weights))
 
         def sums(Z: Array, weights: Array, rows: Rows) -> tuple[Array, Array, Array]:
-            eta = rows.predictor(theta, Z, weights)
-            grad = Z @ (weights * -family.residual(rows.y, eta))
-            return weights @ family.loss(rows.y, eta), grad, gram(Z, weights * family.variance(eta))
+            eta = rows.predictor(theta @ Z, weights)
+            W, errors = weights * family.variance(eta), weights * -family.residual(rows.y, eta)
+            return weights @ family.loss(rows.y, eta), *normal_equations(Z, W, errors)
 
-        value, grad, information = design.sum(sums, rows)
+        value, information, grad = design.sum(sums, rows)
         found = factor(design, information, weigh, rows)
         effects = grad @ found.root
-        move, against, unseparated = _survey(family, design, rows, theta, -found.root @ effects)
+        step = -found.root @ effects
+        move = _root(design.sum(lambda Z, weights: jnp.sum(_moves(theta, step, Z, weights) ** 8)))
 
         # A move under 1 proves that the maximum exists: the residuals that it predicts keep their
-        # signs, and are orthogonal to X. Under separation the move never shrinks. Either θ comes to
-        # separate all rows, or the step goes against none of them while it gains nothing.
+        # signs, and are orthogonal to X. So under separation the moves never shrink.
         gains_nothing = effects @ effects <= eps(theta, 0.75) * typical_variance
-        separated = (unseparated == 0) | (gains_nothing & (move > 0.5) & (against < 0.01 * move))
+        separated = replace_if(
+            (move > 0.5) & (move > 0.5 * previous.error),
+            jnp.array(False),
+            lambda pinned: _separated(family, design, rows, *pinned, move, gains_nothing),
+            (theta, step),
+        )
+        status = jnp.where(separated, Status.SEPARATED.value, Status.OK.value).astype(jnp.int32)
         # Weights that underflow mean that the last step went much too far.
         collapsed = jnp.any(found.aliased & ~aliased)
-        status = jnp.where(separated, Status.SEPARATED.value, Status.OK.value).astype(jnp.int32)
         return Point(jnp.where(collapsed, jnp.inf, value), grad, found.root, move, status)
 
     return Problem(examine, loss, lambda _, point: point.root)
 
 
-def _survey(
-    family: Family, design: Design, rows: Rows, theta: Array, step: Array
-) -> tuple[Array, Array, Array]:
-    """What a step would do to the rows.
+def _moves(theta: Array, step: Array, Z: Array, weights: Array) -> Array:
+    """What a step does to each η. That of a far outlier is judged relative to its size."""
+    return jnp.where(weights != 0, step @ Z / (1 + 0.01 * jnp.abs(theta @ Z)), 0)
 
-    Returns:
-        The largest move in η; the largest that an unbounded step of this direction would pay for;
-        and the number of rows that θ does not put on the side of their edge. The first two are
-        8-norms, which bound the maximum closely, and are sums like everything else.
-    """
 
-    def block(Z: Array, weights: Array, rows: Rows) -> tuple[Array, Array, Array]:
-        eta, edge, present = theta @ Z, family.edge(rows.y), weights != 0
-        # The η of a far outlier cannot be resolved to an absolute tolerance, and need not be.
-        move = jnp.where(present, step @ Z / (1 + 0.01 * jnp.abs(eta)), 0)
-        against = jnp.where(edge * move > 0, 0, move)
-        unseparated = (present & ~(edge * eta > 0)).astype(eta.dtype)
-        return jnp.sum(move**8), jnp.sum(against**8), jnp.sum(unseparated)
+def _root(eighth_powers: Array) -> Array:
+    """An 8-norm bounds the largest entry closely and, being a sum, is cheaper to find."""
+    return jnp.sqrt(jnp.sqrt(jnp.sqrt(eighth_powers)))
 
-    move, against, unseparated = design.sum(block, rows)
-    return move**0.125, against**0.125, unseparated
+
+def _separated(
+    family: Family,
+    design: Design,
+    rows: Rows,
+    theta: Array,
+    step: Array,
+    move: Array,
+    gains_nothing: Array,
+) -> Array:
+    """Whether θ separates every row, or a step that gains nothing goes against no row."""
+
+    def block(Z: Array, weights: Array, rows: Rows) -> tuple[Array, Array]:
+        edge, moves = family.edge(rows.y), _moves(theta, step, Z, weights)
+        unseparated = (weights != 0) & ~(edge * (theta @ Z) > 0)
+        return jnp.sum(unseparated, dtype=Z.dtype), jnp.sum(
+            jnp.where(edge * moves > 0, 0, moves) ** 8
+        )
+
+    unseparated, against = design.sum(block, rows)
+    return (unseparated == 0) | (gains_nothing & (_root(against) < 0.01 * move))

@@ -8,12 +8,12 @@ from jstat.core.control import replace_if
 from jstat.core.precision import eps
 from jstat.core.status import Status
 from jstat.linalg.cholesky import inverse_root
-from jstat.linalg.design import Design, usable
+from jstat.linalg.design import Design
 from jstat.linalg.factor import gram
 from jstat.linalg.least_squares import project
 from jstat.optim.driver import Point, Problem, minimize
 from jstat.regression.families import Family
-from jstat.regression.scoring import Rows
+from jstat.regression.scoring import Rows, gradient
 
 # With this many sampled rows for each coefficient, a step cuts the error by a factor of about 16.
 _SAMPLE_ROWS = 1000
@@ -60,25 +60,16 @@ def _solve_by_sample(
     sample = Design.in_units(few_X, few_weights / jnp.sum(few_weights), units)
     init, aliased = _first_step(family, sample, few_rows)
     unit = lax.rsqrt(weights @ family.variance(family.start(rows.y)))
-    slopes = slice(int(units.intercept), None)
+
+    def information_root(theta: Array) -> Array:
+        def block(Z: Array, weights: Array, rows: Rows) -> Array:
+            return gram(Z, weights * family.variance(rows.predictor(theta @ Z, weights)))
+
+        return inverse_root(sample.sum(block, few_rows), 0, eps(theta, 0.25))[0]
 
     def examine(theta: Array, previous: Point) -> Point:
-        beta = units.restore(theta)
-        eta = X @ beta[slopes] + (beta[0] if units.intercept else 0)
-        if rows.offset is not None:
-            eta += rows.offset
-        errors = weights * usable(weights, -family.residual(rows.y, eta))
-        total = jnp.sum(errors)
-        grad = jnp.full_like(theta, total).at[slopes].set(errors @ X)
-        grad = grad * units.scales - total * units.offsets
-
-        def information_root(eta: Array) -> Array:
-            def block(Z: Array, weights: Array, eta: Array) -> Array:
-                return gram(Z, weights * usable(weights, family.variance(eta)))
-
-            return inverse_root(sample.sum(block, eta[::stride]), 0, eps(theta, 0.25))[0]
-
-        root = replace_if(previous.error > 0.1, previous.root, information_root, eta)
+        grad = gradient(family, theta, design, rows)
+        root = replace_if(previous.error > 0.1, previous.root, information_root, theta)
         error = 2 * unit * jnp.linalg.norm(grad @ root)
         lost = ~(error < jnp.maximum(previous.error, eps(theta, 0.25)))
         status = jnp.where(lost, Status.DEGENERATE.value, Status.OK.value).astype(jnp.int32)

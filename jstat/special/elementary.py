@@ -53,13 +53,17 @@ def log1p_excess(x: Array) -> Array:
 
 
 @jax.custom_jvp
-def sigmoid(x: Array) -> Array:
-    """1 / (1 + e⁻ˣ). Unlike JAX's, its derivative keeps its digits in the upper tail."""
+def sigmoids(x: Array) -> tuple[Array, Array]:
+    """1 / (1 + e⁻ˣ) and its complement. Both, and their derivatives, keep their digits in the tails."""
     decay = jnp.exp(-jnp.abs(x))
-    return jnp.where(x < 0, decay, 1) / (1 + decay)
+    larger = 1 / (1 + decay)
+    return jnp.where(x < 0, decay, 1) * larger, jnp.where(x < 0, 1, decay) * larger
 
 
-sigmoid.defjvps(lambda dot, value, x: dot * (value * sigmoid(-x)))
+@sigmoids.defjvp
+def _sigmoids_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple:
+    p, q = sigmoids(*primals)
+    return (p, q), (p * q * tangents[0], -p * q * tangents[0])
 
 
 @jax.custom_jvp
@@ -71,7 +75,7 @@ def softplus(x: Array) -> Array:
     return jnp.maximum(x, 0) + (halved * math.log(2) + 2 * (s + atanh_excess(s)))
 
 
-softplus.defjvps(lambda dot, _, x: dot * sigmoid(x))
+softplus.defjvps(lambda dot, _, x: dot * sigmoids(x)[0])
 
 
 def cos_sin(angle: Array) -> tuple[Array, Array]:

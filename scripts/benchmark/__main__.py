@@ -18,7 +18,9 @@ ROWS = studies.ROWS | fits.ROWS
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("only", nargs="*", help="run the rows whose name contains one of these")
     parser.add_argument("--n", type=int, help="rows of each data set (default: the row's own)")
     parser.add_argument("--p", type=int, help="columns, without the intercept")

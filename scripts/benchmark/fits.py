@@ -21,7 +21,9 @@ ESTIMATORS: dict[str, Callable[..., Any]] = {
 SMALL, LARGE = (200, 5), (500_000, 50)
 
 
-def _data(model: str, options: Namespace, size: tuple[int, int], *batch: int) -> tuple[Any, Any, str]:
+def _data(
+    model: str, options: Namespace, size: tuple[int, int], *batch: int
+) -> tuple[Any, Any, str]:
     n, p = options.n or size[0], options.p or size[1]
     rng, beta = np.random.default_rng(options.seed), coefficients(p, options.dtype)
     X = rng.standard_normal((*batch, n, p), options.dtype)
@@ -41,7 +43,9 @@ def _answer(fit: Any) -> tuple[Any, Any]:
 def _close(ours: Any, theirs: Any) -> bool:
     """Whether the estimates agree, and the standard errors too where the peer has them."""
     tolerance = 1e-6 if ours[0].dtype == np.float64 else 1e-3
-    return all(np.allclose(a, b, rtol=0, atol=tolerance) for a, b in zip(ours, theirs, strict=False))
+    return all(
+        np.allclose(a, b, rtol=0, atol=tolerance) for a, b in zip(ours, theirs, strict=False)
+    )
 
 
 def _statsmodels(model: str, X: np.ndarray, y: np.ndarray) -> Callable[[], tuple[Any, Any]]:
@@ -75,7 +79,9 @@ def large(model: str, options: Namespace) -> Row:
         if model == "OLS":
             return {"scikit-learn": contender(LinearRegression())}
         found = {
-            f"scikit-learn, {solver}": contender(LogisticRegression(C=np.inf, tol=1e-8, solver=solver))
+            f"scikit-learn, {solver}": contender(
+                LogisticRegression(C=np.inf, tol=1e-8, solver=solver)
+            )
             for solver in ("lbfgs", "newton-cholesky")
         }
         if not on_gpu():
@@ -136,14 +142,20 @@ def likelihood(count: int, options: Namespace) -> Row:
 
         few = y[:20]
         return {
-            "statsmodels, generic ML": Contender(lambda: [np.array([*map(generic, few)])], len(few)),
-            "SciPy's gamma-only solver, no errors": Contender(lambda: [np.array([*map(special, y)])], count),
+            "statsmodels, generic ML": Contender(
+                lambda: [np.array([*map(generic, few)])], len(few)
+            ),
+            "SciPy's gamma-only solver, no errors": Contender(
+                lambda: [np.array([*map(special, y)])], count
+            ),
         }
 
     def agree(ours: Any, theirs: Any) -> bool:
         return _close([np.atleast_2d(ours[0])[: len(theirs[0])]], theirs)
 
-    ours = functools.partial(fit, y[0]) if count == 1 else functools.partial(jax.jit(jax.vmap(fit)), y)
+    ours = (
+        functools.partial(fit, y[0]) if count == 1 else functools.partial(jax.jit(jax.vmap(fit)), y)
+    )
     return Row(f"gamma, n={n}", Contender(ours, count), peers, agree)
 
 

@@ -50,7 +50,9 @@ def run_row(name: str, make: Callable[[Namespace], Row], options: Namespace) -> 
     peers = row.peers()
     agrees = {peer: row.agree(answer, contender.run()) for peer, contender in peers.items()}
     # Taking turns lets a change in the machine's load hit every contender alike.
-    times = np.array([[_time(c) for c in (row.jstat, *peers.values())] for _ in range(options.rounds)])
+    times = np.array(
+        [[_time(c) for c in (row.jstat, *peers.values())] for _ in range(options.rounds)]
+    )
     lead = f"{name}, {row.size} | {_format(np.median(times[:, 0]))} | {first:.1f} s | {memory / 1e9:.1f} GB"
     lines = []
     for peer, seconds in zip(peers, times.T[1:], strict=True):
@@ -79,9 +81,13 @@ def _time(contender: Contender) -> float:
 def _peak_bytes() -> int:
     if on_gpu():
         return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def _format(seconds: float) -> str:
-    unit, size = next(((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= s), ("ns", 1e-9))
+    unit, size = next(
+        ((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= s), ("ns", 1e-9)
+    )
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"

@@ -49,7 +49,9 @@ def study(logistic: bool, options: Namespace) -> Row:
         return {
             "numba `prange`": numba_peer.contender(task, replicates // 2),
             "batched NumPy": study_peers.batched_numpy(task, replicates // 5),
-            "plain `jax.vmap`": study_peers.plain_vmap(task, replicates // 5, batch=replicates // 5),
+            "plain `jax.vmap`": study_peers.plain_vmap(
+                task, replicates // 5, batch=replicates // 5
+            ),
             "statsmodels loop": study_peers.statsmodels_loop(task, max(replicates // 50, 100)),
         }
 

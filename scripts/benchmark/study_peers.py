@@ -65,11 +65,15 @@ def batched_numpy(task: Task, replicates: int) -> Contender:
     batches = max(replicates // batch, 1)
 
     def fit(i: int) -> tuple[np.ndarray, np.ndarray]:
-        return _batched_fit(np, task, *_numpy_data(task, np.random.default_rng([task.seed, i]), batch))
+        return _batched_fit(
+            np, task, *_numpy_data(task, np.random.default_rng([task.seed, i]), batch)
+        )
 
     def run() -> list[np.ndarray]:
         with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-            return [np.concatenate(part) for part in zip(*pool.map(fit, range(batches)), strict=True)]
+            return [
+                np.concatenate(part) for part in zip(*pool.map(fit, range(batches)), strict=True)
+            ]
 
     return Contender(run, batch * batches)
 
@@ -141,7 +145,9 @@ def statsmodels_loop(task: Task, replicates: int) -> Contender:
 
     def run() -> tuple[np.ndarray, np.ndarray]:
         data = zip(*_numpy_data(task, np.random.default_rng(task.seed), replicates), strict=True)
-        fits = [sm.Logit(y, X).fit(disp=0) if task.logistic else sm.OLS(y, X).fit() for X, y in data]
+        fits = [
+            sm.Logit(y, X).fit(disp=0) if task.logistic else sm.OLS(y, X).fit() for X, y in data
+        ]
         return np.array([fit.params for fit in fits]), np.array([fit.bse for fit in fits])
 
     return Contender(run, replicates)
