@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Jaxpr
 
+from jstat.core.precision import full_precision
+
 T = TypeVar("T")
 
 # On a CPU, a chunk's few largest arrays should stay in one core's cache.
@@ -17,6 +19,7 @@ _CPU_MAX_CHUNK = 256
 # On a GPU, a chunk should be long enough to hide the launches and the loops' trips to the host.
 _GPU_MEMORY_SHARE = 1 / 64
 _GPU_MAX_CHUNK = 2**16
+_GPU_UNKNOWN_MEMORY = 2**33  # some allocators report no limit
 
 
 def chunk_size(jaxpr: Jaxpr, device: Any) -> int:
@@ -24,7 +27,8 @@ def chunk_size(jaxpr: Jaxpr, device: Any) -> int:
     if device.platform == "cpu":
         budget, most = _CPU_BYTES, _CPU_MAX_CHUNK
     else:
-        budget, most = device.memory_stats()["bytes_limit"] * _GPU_MEMORY_SHARE, _GPU_MAX_CHUNK
+        memory = (device.memory_stats() or {}).get("bytes_limit", _GPU_UNKNOWN_MEMORY)
+        budget, most = memory * _GPU_MEMORY_SHARE, _GPU_MAX_CHUNK
     return min(2 ** int(math.log2(max(budget / _largest_array(jaxpr), 1))), most)
 
 
@@ -37,11 +41,12 @@ def chunked_under_vmap(fn: Callable[..., T]) -> Callable[..., T]:
     wrapped = jax.custom_batching.custom_vmap(jitted)
 
     @wrapped.def_vmap
+    @full_precision
     def _(size: int, batched: list[Any], *args: Any) -> tuple[T, Any]:
         axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
         mapped = jax.vmap(jitted, axes)
 
-        def each(take: Callable[[Array], Array]) -> tuple[Any, ...]:
+        def each(take: Callable[[Array], Any]) -> tuple[Any, ...]:
             return jax.tree.map(lambda flag, v: take(v) if flag else v, tuple(batched), args)
 
         one = jitted.trace(
@@ -79,5 +84,7 @@ def _largest_array(jaxpr: Jaxpr) -> int:
         sizes += [array.size * array.dtype.itemsize for array in arrays]
         for param in jax.tree.leaves(eqn.params):
             if isinstance(param, ClosedJaxpr | Jaxpr):
-                sizes.append(_largest_array(getattr(param, "jaxpr", param)))
+                sizes.append(
+                    _largest_array(param.jaxpr if isinstance(param, ClosedJaxpr) else param)
+                )
     return max(sizes)

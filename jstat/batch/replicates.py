@@ -56,7 +56,7 @@ def map_threaded(program: Program, key: Array, count: int, chunk: int | None) ->
 
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(run, range(-(-chunks // per_call))))
-    return structure.unflatten(jax.device_put(stacked))
+    return jax.tree.unflatten(structure, jax.device_put(stacked))
 
 
 def _chunk(program: Program, key: Array, start: Array, stop: Array | int, chunk: int) -> Any:

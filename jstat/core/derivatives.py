@@ -42,7 +42,9 @@ def sparse_jvp(fn: Callable[..., T], primals: Any, tangents: Any) -> T:
     moving = _moving(tangents)
 
     def restricted(values: dict[int, Array]) -> T:
-        return fn(*structure.unflatten([values.get(i, leaf) for i, leaf in enumerate(leaves)]))
+        return fn(
+            *jax.tree.unflatten(structure, [values.get(i, leaf) for i, leaf in enumerate(leaves)])
+        )
 
     return jax.jvp(restricted, ({i: leaves[i] for i in moving},), (moving,))[1]
 

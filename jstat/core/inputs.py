@@ -50,7 +50,7 @@ def as_params(name: str, params: Any, *beside: Any) -> Any:
     leaves = [_cast(as_numeric(name, leaf), dtype) for leaf in leaves]
     if not sum(leaf.size for leaf in leaves):
         raise ValueError(f"{name} is empty. Give at least one parameter.")
-    return structure.unflatten(leaves)
+    return jax.tree.unflatten(structure, leaves)
 
 
 def check_per_row(rows: int, vectors: Mapping[str, Array | None]) -> None:

@@ -43,7 +43,7 @@ class Program(Record):
 
     def __call__(self, *args: Any) -> Any:
         values = jax.core.eval_jaxpr(self.code.jaxpr, self.constants, *jax.tree.leaves(args))
-        return jax.tree.structure(self.code.output).unflatten(values)
+        return jax.tree.unflatten(jax.tree.structure(self.code.output), values)
 
 
 @full_precision

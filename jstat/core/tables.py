@@ -29,9 +29,9 @@ def number(value: Any, digits: int = 4) -> str:
 
 
 def with_error(values: Any, errors: Any) -> list[str]:
-    """Cells of the form "value (error)"."""
+    """Cells that take turns: a value, and below it its error in brackets."""
     pairs = zip(np.ravel(values), np.ravel(errors), strict=True)
-    return [f"{number(value)} ({number(error, 2)})" for value, error in pairs]
+    return [cell for value, error in pairs for cell in (number(value), f"({number(error, 2)})")]
 
 
 def entry_names(tree: Any, root: str = "params") -> list[str]:

@@ -125,7 +125,8 @@ def _operand(name: str, value: Any) -> Any:
     # A Python number stays one, so that it takes the dtype of the arrays it meets.
     if isinstance(value, numbers.Real) and not isinstance(value, np.generic):
         return float(value)
-    return as_numeric(name, value)
+    array = as_numeric(name, value)
+    return array if isinstance(array, Array) else array.copy()  # the caller may change theirs
 
 
 def _as_float(tree: Any) -> Any:

@@ -31,7 +31,7 @@ def _newton(excess: Callable[[Array], Array], u: Array, low: Array | float, high
         far = jnp.abs(value) > 0.1 * eps(u, 0.5)
         return jnp.where(moving, new, u), moving & far & progress, steps + 1
 
-    start = jnp.clip(u, low, high), jnp.ones(u.shape, bool), 0
+    start = jnp.clip(u, low, high), jnp.ones(u.shape, bool), jnp.array(0)
     return lax.while_loop(lambda s: jnp.any(s[1]) & (s[2] < _MAX_STEPS), advance, start)[0]
 
 

@@ -59,7 +59,7 @@ def _rejection(
         proposal, accepted = propose(jax.random.fold_in(key, turn))
         return jnp.where(pending, proposal, draws), pending & ~accepted, turn + 1
 
-    return lax.while_loop(lambda state: jnp.any(state[1]), attempt, (draws, pending, 0))[0]
+    return lax.while_loop(lambda state: jnp.any(state[1]), attempt, (draws, pending, jnp.array(0)))[0]
 
 
 def gamma(key: Array, a: Array, shape: Shape) -> Array:
@@ -114,5 +114,5 @@ def _poisson_inversion(key: Array, rate: Array, shape: Shape) -> Array:
             cdf += term
         return count, k, term, cdf
 
-    start = jnp.zeros_like(u), jnp.zeros((), u.dtype), jnp.exp(-rate), jnp.exp(-rate)
+    start: tuple[Array, ...] = jnp.zeros_like(u), jnp.zeros((), u.dtype), jnp.exp(-rate), jnp.exp(-rate)
     return lax.while_loop(unfinished, advance, start)[0]

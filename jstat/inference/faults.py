@@ -8,7 +8,7 @@ from jstat.core.status import Fault, Status
 
 def weight_checks(**weights: Array | None) -> dict[Fault, Array]:
     """The checks on each vector of weights that was given."""
-    checks = {}
+    checks: dict[Fault, Array] = {}
     for name, values in weights.items():
         if values is not None:
             checks |= {

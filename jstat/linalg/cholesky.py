@@ -6,8 +6,8 @@ from jax.scipy.linalg import solve_triangular
 
 from jstat.core.control import replace_if
 
-# Up to this size, an elimination loop over a whole batch beats LAPACK and cuSOLVER.
-_SMALL = 24
+# Up to this size an elimination loop, vectorized over a batch, is as fast as LAPACK or faster.
+_SMALL = 64
 
 
 def inverse_root(gram: Array, floor: Array | float, margin: float) -> tuple[Array, Array]:

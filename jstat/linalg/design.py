@@ -121,7 +121,7 @@ class Design(Record):
         return self.in_units(self.X, self.weights, dataclasses.replace(self.units, scale=scale))
 
     def times(self, theta: Array) -> Array:
-        """θᵀZ, `(n,)`. For a tall design this reads X as it is, which a large shift makes inexact."""
+        """θᵀZ, `(n,)`. A tall design reads X uncentred, so a large shift costs it digits."""
         if self.Z is not None:
             return theta @ self.Z
         beta = self.units.restore(theta)

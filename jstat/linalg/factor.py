@@ -38,6 +38,13 @@ class Factor(NamedTuple):
         return jnp.where(self.aliased, 0, self.basis)
 
 
+class _Pass(NamedTuple):
+    basis: Array
+    aliased: Array
+    rough: Array
+    number: Array
+
+
 def gram(Z: Array, W: Array) -> Array:
     """Z diag(W) Zᵀ."""
     return (Z * W) @ Z.T
@@ -57,22 +64,23 @@ def factor(design: Design, first: Array, weigh: Callable[..., Array], *per_row: 
     # A column's rounding noise follows its size before centring.
     noise = eps(first, 0.8) * jnp.sqrt(diagonal(first) + design.units.offsets**2 * first[0, 0])
 
-    def orthonormalize(product: Array, floor: Array) -> tuple[Array, Array, Array]:
+    def orthonormalize(product: Array, floor: Array) -> _Pass:
         root, resolved = inverse_root(product, floor, margin=eps(first, 0.25))
         squares = diagonal(product)
-        inflation = _inflation(squares, root, ~resolved)
-        settled = (resolved | (squares <= floor**2)) & (inflation < eps(first, -0.25))
-        return root, ~resolved, ~jnp.all(settled | ~jnp.isfinite(squares))
+        accurate = _inflation(squares, root, ~resolved) < eps(first, -0.25)
+        settled = (resolved | (squares <= floor**2)) & accurate
+        return _Pass(root, ~resolved, ~jnp.all(settled | ~jnp.isfinite(squares)), jnp.array(1))
 
-    def again(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        basis, _, _, passes = state
-        product = design.sum(lambda Z, *rest: gram(basis.T @ Z, weigh(Z, *rest)), *per_row)
-        root, aliased, rough = orthonormalize(product, noise @ jnp.abs(basis))
-        return basis @ root, aliased, rough & (passes < _MAX_PASSES), passes + 1
+    def again(last: _Pass) -> _Pass:
+        product = design.sum(lambda Z, *rest: gram(last.basis.T @ Z, weigh(Z, *rest)), *per_row)
+        new, number = orthonormalize(product, noise @ jnp.abs(last.basis)), last.number + 1
+        return _Pass(
+            last.basis @ new.basis, new.aliased, new.rough & (number < _MAX_PASSES), number
+        )
 
-    basis, aliased, rough = orthonormalize(first, noise)
-    state = lax.while_loop(lambda state: state[2], again, (basis, aliased, rough, jnp.array(2)))
-    basis, aliased, _, _ = state
+    basis, aliased, _, _ = lax.while_loop(
+        lambda last: last.rough, again, orthonormalize(first, noise)
+    )
     return Factor(basis, aliased, jnp.max(_inflation(diagonal(first), basis, aliased)))
 
 

@@ -33,6 +33,14 @@ class LeastSquares(NamedTuple):
     response: Units
 
 
+class _Iterate(NamedTuple):
+    scaled: Array  # coefficients of the uncentred columns: those of X, up to powers of two
+    theta: Array
+    mean_square: Array
+    rough: Array
+    number: Array
+
+
 def project(design: Design, y: Array, W: Array | float = 1) -> tuple[Array, Array, Array, Factor]:
     """One solve of min Σ weights · W · (y − θᵀZ)², with no refinement.
 
@@ -61,31 +69,35 @@ def least_squares(design: Design, y: Array) -> LeastSquares:
         y[:, None], design.weights, intercept=units.intercept, has_absent_rows=units.has_absent_rows
     ).units
     theta, total, explained, found = project(design, standardize(response, y, design.weights))
-    # Coefficients of the scaled but uncentred columns: those of X, up to powers of two.
     level = (response.center * response.scale) * (jnp.arange(design.width) == 0)
     scaled = units.uncenter(theta) + level
 
-    def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        scaled, theta, _, _, count = state
-        X, weights = pin((design.X, design.weights), count)
-
+    def refine(last: _Iterate) -> _Iterate:
         def sums(Z: Array, weights: Array, y: Array) -> tuple[Array, Array]:
             columns = jnp.vstack([Z, usable(weights, y * response.scale)])
-            residual = _accurate_product(columns.T, jnp.append(-scaled, 1))
+            residual = _accurate_product(columns.T, jnp.append(-last.scaled, 1))
             return _accurate_product(Z, weights * residual), (weights * residual) @ residual
 
         uncentered = dataclasses.replace(units, center=jnp.zeros_like(units.center))
+        X, weights = pin((design.X, design.weights), last.number)
         score, total = Design.in_units(X, weights, uncentered).sum(sums, y)
         effects = (score - score[0] * units.offsets) @ found.root
         step, explained = found.root @ effects, effects @ effects
-        rough = (explained > eps(y, 0.5) * total) & (count < _MAX_REFINEMENTS)
-        return scaled + units.uncenter(step), theta + step, total - explained, rough, count + 1
+        return _Iterate(
+            scaled=last.scaled + units.uncenter(step),
+            theta=last.theta + step,
+            mean_square=total - explained,
+            rough=(explained > eps(y, 0.5) * total) & (last.number < _MAX_REFINEMENTS),
+            number=last.number + 1,
+        )
 
     rough = (found.inflation > _MAX_INFLATION) | (total - explained < eps(y, 0.25) * total)
-    state = (scaled, theta, total - explained, rough & jnp.isfinite(explained), jnp.array(1))
-    scaled, theta, mean_square, _, _ = lax.while_loop(lambda state: state[3], refine, state)
-    params = scaled * units.scales / response.scale
-    return LeastSquares(params, theta, jnp.maximum(mean_square, 0), found, response)
+    first = _Iterate(
+        scaled, theta, total - explained, rough & jnp.isfinite(explained), jnp.array(1)
+    )
+    last = lax.while_loop(lambda last: last.rough, refine, first)
+    params = last.scaled * units.scales / response.scale
+    return LeastSquares(params, last.theta, jnp.maximum(last.mean_square, 0), found, response)
 
 
 def standardize(response: Units, y: Array, weights: Array) -> Array:

@@ -10,6 +10,8 @@ from jstat.batch.replicates import map_threaded, map_traced
 from jstat.core.inputs import check_count
 from jstat.core.program import trace
 
+_MOST = 2**31 - 1  # `fold_in` takes 32 bits, and the last chunk runs past the end
+
 
 def replicate(
     fn: Callable[[Array], Any], key: Array, replicates: int, *, chunk: int | None = None
@@ -38,12 +40,21 @@ def replicate(
     0.10
     """
     check_count("replicates", replicates)
+    if replicates > _MOST:
+        raise ValueError(f"replicates must be at most {_MOST:,}. For more, use several keys.")
     if chunk is not None:
         check_count("chunk", chunk)
     try:
         first = jax.random.fold_in(key, 0)
     except (TypeError, ValueError) as error:
         raise ValueError(f"key must be one key, such as jax.random.key(0). {error}") from None
+    if "rbg" in str(jax.random.key_impl(key)):
+        raise ValueError("key must be a threefry key: an rbg key's draws change with the chunks.")
     program = trace(fn, first)
     traced = any(isinstance(value, jax.core.Tracer) for value in (first, *program.constants))
-    return (map_traced if traced else map_threaded)(program, key, int(replicates), chunk)
+    # The threads gather their results in NumPy arrays, which cannot hold keys.
+    dtypes = (leaf.dtype for leaf in jax.tree.leaves(program.code.output))
+    has_keys = any(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) for dtype in dtypes)
+    return (map_traced if traced or has_keys else map_threaded)(
+        program, key, int(replicates), chunk
+    )

@@ -61,7 +61,7 @@ class Study(Record):
     def summary(self, *, names: Sequence[str] | None = None) -> str:
         """A table of measures for each method, with a label from `names` for each estimate."""
         titles = {
-            "mean" if self.truth is None else "bias": "mean" if self.truth is None else "bias",
+            **({"mean": "mean"} if self.truth is None else {"bias": "bias"}),
             "empirical_se": "empirical SE",
             "model_se": "model SE",
             "mse": "MSE",
@@ -73,10 +73,11 @@ class Study(Record):
             measures = self._measures(method)
             columns = {t: with_error(*measures[m]) for m, t in titles.items() if m in measures}
             layout = measures["mean"][0] if self.truth is None else self.truth
-            blocks.append(
-                f"{method} (failures: {describe_failures(self.outcomes[method].status)})\n"
-                + table(choose_names(names, entry_names(layout)), columns)
-            )
+            labels = [
+                row for name in choose_names(names, entry_names(layout)) for row in (name, "")
+            ]
+            failures = describe_failures(self.outcomes[method].status)
+            blocks.append(f"{method} (failures: {failures})\n{table(labels, columns)}")
         return "\n\n".join(blocks)
 
     def _outcomes(self, method: str | None) -> Outcomes:
@@ -129,6 +130,9 @@ def study(
     check_level(level)
     if truth is not None:
         truth = as_params("truth", truth)
+        known = (leaf for leaf in jax.tree.leaves(truth) if not isinstance(leaf, jax.core.Tracer))
+        if not all(np.isfinite(leaf).all() for leaf in known):
+            raise ValueError("truth holds NaN or infinity. If it comes from a fit, check that fit.")
 
     def run(key: Array) -> dict[str, Outcomes]:
         data = simulate(key)

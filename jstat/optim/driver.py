@@ -118,6 +118,10 @@ def minimize(
         unit = jnp.linalg.norm(problem.examine(init, blank).root, axis=1)
         unit = jnp.where(jnp.isfinite(unit) & (unit > 0), unit, 1)
 
+    def scaled_loss(u: Array, hessian_root: Any = None, information_root: Any = None) -> Array:
+        # Optax's line search rejects any extra argument that the loss does not name.
+        return problem.loss(u * unit)
+
     def advance(state: _State) -> _State:
         x, previous = state.x, state.point
         point = problem.examine(x, previous)
@@ -130,7 +134,7 @@ def minimize(
             x / unit,
             value=point.value,
             grad=point.grad * unit,
-            value_fn=lambda u: problem.loss(u * unit),
+            value_fn=scaled_loss,
             **roots,
         )
 

@@ -16,8 +16,17 @@ from jstat.linalg.cholesky import diagonal, inverse_root
 class _State(NamedTuple):
     anchor: Array  # the last accepted point
     value: Array  # the loss there
-    step: Array  # the step from it that is being tried
-    shrink: Array  # the factor by which to cut that step, should it fail
+    step: Array  # the full step from it
+    length: Array  # the fraction of that step being tried
+    failures: Array  # how many trials in a row were rejected
+
+
+class _Attempt(NamedTuple):
+    root: Array
+    works: Array
+    definite: Array
+    next_shift: Array
+    done: Array
 
 
 def newton() -> optax.GradientTransformationExtraArgs:
@@ -87,30 +96,27 @@ def positive_root(hessian: Array) -> tuple[Array, Array]:
     """
     size = jnp.abs(diagonal(hessian))
     ridge = jnp.diag(jnp.where(size > 0, size, 1))
-    finite = jnp.all(jnp.isfinite(hessian))
 
-    def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        _, shift, successes, tries = state
-        root, resolved = inverse_root(hessian + shift * ridge, 0, margin=eps(hessian, 1 / 3))
+    def attempt(last: _Attempt) -> _Attempt:
+        root, resolved = inverse_root(hessian + last.next_shift * ridge, 0, eps(hessian, 1 / 3))
+        works = jnp.all(resolved)
+        definite = works & (last.next_shift == 0)
         # The first shift that works may barely do so, and give a huge step. Go one further.
-        successes += jnp.where(jnp.all(resolved), 1 + (shift == 0), 0)
-        return root, jnp.maximum(3 * shift, eps(hessian, 0.5)), successes, tries + 1
+        done = definite | (works & last.works) | jnp.isinf(last.next_shift)
+        shift = jnp.maximum(3 * last.next_shift, eps(hessian, 0.5))
+        return _Attempt(root, works, definite, shift, done)
 
-    root, _, _, tries = lax.while_loop(
-        lambda state: (state[2] < 2) & finite & jnp.isfinite(state[1]),
-        attempt,
-        (jnp.full_like(hessian, jnp.nan), jnp.zeros((), hessian.dtype), jnp.array(0), jnp.array(0)),
-    )
-    return root, tries == 1
+    no, hopeless = jnp.array(False), ~jnp.all(jnp.isfinite(hessian))
+    first = _Attempt(jnp.full_like(hessian, jnp.nan), no, no, jnp.zeros_like(size[0]), hopeless)
+    last = lax.while_loop(lambda last: ~last.done, attempt, first)
+    return last.root, last.definite
 
 
 def _safeguarded(find_root: Callable[..., Array]) -> optax.GradientTransformationExtraArgs:
     def init(params: Any) -> _State:
         flat = ravel_pytree(params)[0]
-        return _State(
-            flat,
-            *(jnp.full(s, v, flat.dtype) for s, v in (((), jnp.inf), (flat.shape, 0), ((), 0.5))),
-        )
+        zero = jnp.zeros((), flat.dtype)
+        return _State(flat, zero + jnp.inf, jnp.zeros_like(flat), zero + 1, zero)
 
     @full_precision
     def update(grads: Any, state: _State, params: Any, *, value: Array, **extra: Any) -> tuple:
@@ -118,11 +124,13 @@ def _safeguarded(find_root: Callable[..., Array]) -> optax.GradientTransformatio
         root = find_root(params, **extra)
         step = -root @ (ravel_pytree(grads)[0] @ root)
         accepted = no_worse(value, state.value) & jnp.all(jnp.isfinite(step))
-        forward = _State(flat, value.astype(flat.dtype), step, jnp.full_like(state.shrink, 0.5))
-        back = state._replace(
-            step=state.step * state.shrink, shrink=jnp.maximum(state.shrink / 2, 0.1)
+        # The length is remembered, since a step that had to be cut is often followed by another.
+        longer, shorter = 4 * state.length, state.length * jnp.where(state.failures < 3, 0.5, 0.1)
+        forward = _State(
+            flat, value.astype(flat.dtype), step, jnp.clip(longer, 1e-3, 1), 0 * longer
         )
+        back = state._replace(length=shorter, failures=state.failures + 1)
         state = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), forward, back)
-        return unravel((state.anchor - flat) + state.step), state
+        return unravel((state.anchor - flat) + state.length * state.step), state
 
     return optax.GradientTransformationExtraArgs(init, update)

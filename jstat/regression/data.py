@@ -50,11 +50,11 @@ class Data(Record):
             raise ValueError("X has no rows. Give at least one observation.")
         if X.shape[1] == 0 and not intercept:
             raise ValueError("X has no columns. Give at least one, or fit an intercept.")
-        per_row = dict(zip(["y", *vectors], arrays, strict=True))
+        per_row: dict[str, Any] = {"offset": None} | dict(zip(["y", *vectors], arrays, strict=True))
         check_per_row(len(X), per_row)
         return cls(
             X,
-            **{"offset": None, **per_row},
+            **per_row,
             intercept=bool(intercept),
             drop_aliased=aliased == "drop",
         )

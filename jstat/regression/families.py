@@ -17,6 +17,7 @@ class Family(abc.ABC):
     """Everything that `glm` needs to know about the response, row by row."""
 
     link: str
+    bounded: bool  # whether the mean is
     out_of_range: Fault
     separated: Fault
 
@@ -59,6 +60,7 @@ class Family(abc.ABC):
 
 class Binomial(Family):
     link = "logit"
+    bounded = True
     out_of_range = Fault(
         Status.INVALID_INPUT,
         "For the binomial family, y must be between 0 and 1. Code classes as 0 and 1. For counts, "
@@ -66,8 +68,9 @@ class Binomial(Family):
     )
     separated = Fault(
         Status.SEPARATED,
-        "The classes are separated: a combination of the columns predicts some y perfectly, so the "
-        "estimates are infinite. Remove or merge the columns that do so, or get more data.",
+        "The classes are separated: a combination of the columns predicts some y to within "
+        "rounding, so the estimates run to infinity. Remove or merge those columns, or get "
+        "more data.",
     )
 
     def allows(self, y: Array) -> Array:
@@ -108,6 +111,7 @@ class Binomial(Family):
 
 class Poisson(Family):
     link = "log"
+    bounded = False
     out_of_range = Fault(
         Status.INVALID_INPUT,
         "For the Poisson family, y must be 0 or more. Correct or remove the negative rows.",
@@ -115,7 +119,7 @@ class Poisson(Family):
     separated = Fault(
         Status.SEPARATED,
         "The zeros are separated: a combination of the columns picks out rows where y is 0, so the "
-        "estimates are infinite. Remove or merge the columns that do so, or get more data.",
+        "estimates run to infinity. Remove or merge those columns, or get more data.",
     )
 
     def allows(self, y: Array) -> Array:

@@ -29,7 +29,10 @@ from jstat.regression.fit import RegressionFit, coefficient_table
 from jstat.regression.scoring import Rows
 from jstat.regression.start import start
 
-_UNFINISHED = not_converged("Raise max_steps, or look for extreme values in X and offset.")
+_UNFINISHED = not_converged(
+    "The data may be nearly separated, or the columns too nearly collinear for this dtype. "
+    "Look for extreme values, use float64, or raise max_steps."
+)
 
 
 class GLMFit(RegressionFit):
@@ -38,13 +41,17 @@ class GLMFit(RegressionFit):
     Attributes:
         deviance: Twice the log-likelihood ratio against the saturated model.
         family: The family's name.
+        has_offset: Whether the fit had an offset, so that a prediction needs one too.
     """
 
     deviance: Array
     family: str = static()
+    has_offset: bool = static()
 
     def predict(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Array:
         """The fitted mean (a probability or a rate) for each row of `X`, `(n, p)`."""
+        if self.has_offset and offset is None:
+            raise ValueError("The fit had an offset, so predict needs one. Pass zeros to omit it.")
         return self._predict(X, offset)
 
     def _inverse_link(self) -> Callable[[Array], Array]:
@@ -132,7 +139,11 @@ def _glm(data: Data, max_steps: Array, name: str, optimizer: Any) -> GLMFit:
     formula = functools.partial(_formula, FAMILIES[name])
     diagnosis, estimates, constants = estimate(solve, formula, data, max_steps)
     return GLMFit(
-        diagnosis=diagnosis, family=name, **data.shape_fields(constants.aliased), **estimates
+        diagnosis=diagnosis,
+        family=name,
+        has_offset=data.offset is not None,
+        **data.shape_fields(constants.aliased),
+        **estimates,
     )
 
 

@@ -34,8 +34,17 @@ class Rows(NamedTuple):
         return usable(weights, eta, math.log(jnp.finfo(eta.dtype).max) / 2)
 
 
+def loss(family: Family, theta: Array, design: Design, rows: Rows) -> Array:
+    """The mean negative log-likelihood, up to a constant."""
+
+    def block(Z: Array, weights: Array, rows: Rows) -> Array:
+        return weights @ family.loss(rows.y, rows.predictor(theta @ Z, weights))
+
+    return design.sum(block, rows)
+
+
 def gradient(family: Family, theta: Array, design: Design, rows: Rows) -> Array:
-    """The gradient of the mean negative log-likelihood. This one can be differentiated."""
+    """The gradient of `loss`, in a form that is cheap to differentiate."""
     eta = rows.predictor(design.times(theta), design.weights)
     return design.cross(design.weights * -family.residual(rows.y, eta))
 
@@ -43,12 +52,6 @@ def gradient(family: Family, theta: Array, design: Design, rows: Rows) -> Array:
 def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Problem:
     """The mean negative log-likelihood in θ, given a design with zeros in its aliased columns."""
     typical_variance = design.weights @ family.variance(family.start(rows.y))
-
-    def loss(theta: Array) -> Array:
-        def block(Z: Array, weights: Array, rows: Rows) -> Array:
-            return weights @ family.loss(rows.y, rows.predictor(theta @ Z, weights))
-
-        return design.sum(block, rows)
 
     def examine(theta: Array, previous: Point) -> Point:
         def weigh(Z: Array, weights: Array, rows: Rows) -> Array:
@@ -71,7 +74,9 @@ def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Probl
         separated = replace_if(
             (move > 0.5) & (move > 0.5 * previous.error),
             jnp.array(False),
-            lambda pinned: _separated(family, design, rows, *pinned, move, gains_nothing),
+            lambda pinned: _separated(
+                family, design, rows, pinned[0], pinned[1], move, gains_nothing
+            ),
             (theta, step),
         )
         status = jnp.where(separated, Status.SEPARATED.value, Status.OK.value).astype(jnp.int32)
@@ -79,7 +84,9 @@ def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Probl
         collapsed = jnp.any(found.aliased & ~aliased)
         return Point(jnp.where(collapsed, jnp.inf, value), grad, found.root, move, status)
 
-    return Problem(examine, loss, lambda _, point: point.root)
+    return Problem(
+        examine, lambda theta: loss(family, theta, design, rows), lambda _, point: point.root
+    )
 
 
 def _moves(theta: Array, step: Array, Z: Array, weights: Array) -> Array:

@@ -13,7 +13,7 @@ from jstat.linalg.factor import gram
 from jstat.linalg.least_squares import project
 from jstat.optim.driver import Point, Problem, minimize
 from jstat.regression.families import Family
-from jstat.regression.scoring import Rows, gradient
+from jstat.regression.scoring import Rows, gradient, loss
 
 # With this many sampled rows for each coefficient, a step cuts the error by a factor of about 16.
 _SAMPLE_ROWS = 1000
@@ -44,6 +44,14 @@ def _first_step(family: Family, design: Design, rows: Rows) -> tuple[Array, Arra
     if rows.offset is not None:
         working -= rows.offset
     theta, _, _, found = project(design, working, variance)
+    if not family.bounded:
+        # Extrapolating to an outlying row can put its mean astronomically high, from where Newton's
+        # method comes down one unit of η at a time. A constant is then the better start.
+        weights = design.weights * variance
+        level = weights @ working / jnp.sum(weights) * design.units.intercept
+        constant = jnp.zeros_like(theta).at[0].set(level)
+        better = loss(family, theta, design, rows) <= loss(family, constant, design, rows)
+        theta = jnp.where(better, theta, constant)
     return theta, found.aliased
 
 

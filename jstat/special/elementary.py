@@ -54,7 +54,7 @@ def log1p_excess(x: Array) -> Array:
 
 @jax.custom_jvp
 def sigmoids(x: Array) -> tuple[Array, Array]:
-    """1 / (1 + e⁻ˣ) and its complement. Both, and their derivatives, keep their digits in the tails."""
+    """1 / (1 + e⁻ˣ) and its complement. Values and derivatives keep their digits in the tails."""
     decay = jnp.exp(-jnp.abs(x))
     larger = 1 / (1 + decay)
     return jnp.where(x < 0, decay, 1) * larger, jnp.where(x < 0, 1, decay) * larger

@@ -21,8 +21,8 @@ from jstat.special.stirling import (
 )
 
 # The double-exponential rule on (0, ∞), for integrands that decay at least like e⁻ˢ.
-_STEP = 1 / 9
-_GRID = np.arange(-32, 36) * _STEP
+_STEP = 1 / 10
+_GRID = np.arange(-35, 45) * _STEP
 _NODES = np.exp(_GRID - np.exp(-_GRID))
 _HALF_LINE = _NODES, _STEP * _NODES * (1 + np.exp(-_GRID))
 _LEGENDRE = np.polynomial.legendre.leggauss(14)
@@ -79,7 +79,7 @@ def _gamma_integral(a: Array, x: Array) -> Array:
     """The tail on the far side of x from a, integrated over t = x·e^(±v)."""
     side = jnp.where(x >= a, 1, -1).astype(x.dtype)
     gap = side * (x - a)
-    width = 1 / (gap + 2 * jnp.sqrt(x))
+    width = 1 / (gap + 3 * jnp.sqrt(x))
 
     def integrand(s: Array) -> Array:
         v = s * width

@@ -1,6 +1,7 @@
 """Single fits: small and large, their gradients, and batches of them."""
 
 import functools
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
@@ -76,6 +77,7 @@ def large(model: str, options: Namespace) -> Row:
     def peers() -> dict[str, Contender]:
         from sklearn.linear_model import LinearRegression, LogisticRegression
 
+        warnings.simplefilter("ignore", FutureWarning)  # the way to ask for no penalty is in flux
         if model == "OLS":
             return {"scikit-learn": contender(LinearRegression())}
         found = {

@@ -53,7 +53,8 @@ def run_row(name: str, make: Callable[[Namespace], Row], options: Namespace) -> 
     times = np.array(
         [[_time(c) for c in (row.jstat, *peers.values())] for _ in range(options.rounds)]
     )
-    lead = f"{name}, {row.size} | {_format(np.median(times[:, 0]))} | {first:.1f} s | {memory / 1e9:.1f} GB"
+    ours = _format(np.median(times[:, 0]))
+    lead = f"{name}, {row.size} | {ours} | {first:.1f} s | {memory / 1e9:.1f} GB"
     lines = []
     for peer, seconds in zip(peers, times.T[1:], strict=True):
         ratio = f"{np.median(seconds / times[:, 0]):.3g}" if agrees[peer] else "answers differ"

@@ -1,9 +1,59 @@
-"""The studies as hand-written numba loops, with one ziggurat generator for each thread."""
+"""The studies as hand-written numba `prange` loops, in two forms.
+
+The plain form is NumPy code under `njit`. The tuned form has its own vectorized loops in place of
+BLAS and LAPACK, allocates almost nothing, and gives each thread a ziggurat generator.
+"""
 
 import numba
 import numpy as np
 from harness import Contender
 from study_peers import MAX_STEPS, Task
+from threadpoolctl import threadpool_limits
+
+
+@numba.njit(parallel=True, fastmath=True)
+def _plain(
+    replicates: int, logistic: bool, n: int, truth: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    k = len(truth)
+    params, stderr = np.empty((replicates, k)), np.empty((replicates, k))
+    for replicate in numba.prange(replicates):
+        params[replicate], stderr[replicate] = _plain_replicate(logistic, n, truth, tolerance)
+    return params, stderr
+
+
+@numba.njit(fastmath=True)
+def _plain_replicate(
+    logistic: bool, n: int, truth: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    k = len(truth)
+    X = np.ones((k, n))
+    X[1:] = np.random.standard_normal((k - 1, n))
+    if not logistic:
+        y = truth @ X + np.random.standard_normal(n)
+        inverse = np.linalg.inv(X @ X.T)
+        beta = inverse @ (X @ y)
+        return beta, np.sqrt(np.diag(inverse) * np.sum((y - beta @ X) ** 2) / (n - k))
+    y = 1.0 * (np.random.random(n) < 1 / (1 + np.exp(-(truth @ X))))
+    beta, information = np.zeros(k), np.eye(k)
+    for _ in range(MAX_STEPS):
+        mean = 1 / (1 + np.exp(-(beta @ X)))
+        information = (X * (mean * (1 - mean))) @ X.T
+        step = np.linalg.solve(information, X @ (y - mean))
+        beta = beta + step
+        if np.abs(step).max() < tolerance:
+            break
+    return beta, np.sqrt(np.diag(np.linalg.inv(information)))
+
+
+def plain(task: Task, replicates: int) -> Contender:
+    def run() -> tuple[np.ndarray, np.ndarray]:
+        with threadpool_limits(1, "blas"):
+            return _plain(
+                replicates, task.logistic, task.n, task.truth.astype(float), task.tolerance
+            )
+
+    return Contender(run, replicates)
 
 
 @numba.njit(fastmath=True)
@@ -58,7 +108,7 @@ def _step(X: np.ndarray, w: np.ndarray, r: np.ndarray, cov: np.ndarray, beta: np
 
 
 @numba.njit(parallel=True, fastmath=True)
-def _study(
+def _tuned(
     rngs: list, each: int, logistic: bool, n: int, truth: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
     k = len(truth)
@@ -94,10 +144,10 @@ def _study(
     return params, stderr
 
 
-def contender(task: Task, replicates: int) -> Contender:
+def tuned(task: Task, replicates: int) -> Contender:
     threads = numba.get_num_threads()
     rngs = numba.typed.List(np.random.default_rng(task.seed).spawn(threads))
     each, truth = replicates // threads, task.truth.astype(float)
     return Contender(
-        lambda: _study(rngs, each, task.logistic, task.n, truth, task.tolerance), each * threads
+        lambda: _tuned(rngs, each, task.logistic, task.n, truth, task.tolerance), each * threads
     )

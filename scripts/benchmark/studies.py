@@ -47,7 +47,8 @@ def study(logistic: bool, options: Namespace) -> Row:
         import numba_peer
 
         return {
-            "numba `prange`": numba_peer.contender(task, replicates // 2),
+            "numba, tuned": numba_peer.tuned(task, replicates),
+            "numba, plain": numba_peer.plain(task, replicates // 2),
             "batched NumPy": study_peers.batched_numpy(task, replicates // 5),
             "plain `jax.vmap`": study_peers.plain_vmap(
                 task, replicates // 5, batch=replicates // 5
