@@ -61,20 +61,27 @@ def chunked_under_vmap(fn: Callable[..., T]) -> Callable[..., T]:
         def fill(i: Array, stacked: T) -> T:
             # Slices are clamped, so the last chunk reaches back over its neighbour.
             values = mapped(*each(lambda v: lax.dynamic_slice_in_dim(v, i * chunk, chunk)))
-            return jax.tree.map(
-                lambda into, v: lax.dynamic_update_slice_in_dim(into, v, i * chunk, 0),
-                stacked,
-                values,
-            )
+            return store(stacked, values, i * chunk)
 
         if size <= chunk:
             stacked = mapped(*args)
         else:
-            blank = jax.tree.map(lambda v: jnp.zeros((size, *v.shape), v.dtype), one.out_info)
-            stacked = lax.fori_loop(0, -(-size // chunk), fill, blank)
+            stacked = lax.fori_loop(0, -(-size // chunk), fill, blank(one.out_info, size))
         return stacked, jax.tree.map(lambda _: True, stacked)
 
     return wrapped
+
+
+def blank(shapes: Any, size: int) -> Any:
+    """Room for `size` values of these shapes."""
+    return jax.tree.map(lambda v: jnp.zeros((size, *v.shape), v.dtype), shapes)
+
+
+def store(stacked: T, values: T, start: Array) -> T:
+    """`stacked`, with a chunk of values written from position `start`."""
+    return jax.tree.map(
+        lambda a, v: lax.dynamic_update_slice_in_dim(a, v, start, 0), stacked, values
+    )
 
 
 def _largest_array(jaxpr: Jaxpr) -> int:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jstat.batch.chunks import chunk_size
+from jstat.batch.chunks import blank, chunk_size, store
 from jstat.core.program import Code, Program
 
 # One call runs several chunks, to spread the cost of dispatch, within a bound on its output.
@@ -35,28 +35,35 @@ def map_threaded(program: Program, key: Array, count: int, chunk: int | None) ->
     if devices[0].platform == "cpu":
         devices, workers = devices[:1], os.cpu_count() or 1
     else:
-        workers = 2 * len(devices)  # one computes while the other copies results back
+        workers = 2 * len(devices)  # one keeps the device busy while the other waits on a loop
     chunk, most = _plan(program.code, devices[0], chunk)
     chunks = -(-count // chunk)
-    per_call = min(most, -(-chunks // workers))
+    span = chunk * min(most, -(-chunks // workers))  # the replicates in one call
     placed = [jax.device_put((program, key), device) for device in devices[:chunks]]
     # Compiling here, not in the workers, keeps the caller's thread-local JAX settings.
     jitted = _jitted_call(program.code, chunk, most, devices[0].platform)
     compiled = [jitted.lower(*args, np.uint32(0), np.uint32(0)).compile() for args in placed]
 
-    shapes, structure = jax.tree.flatten(program.code.output)
-    stacked = [np.empty((count, *shape.shape), shape.dtype) for shape in shapes]
-
-    def run(call: int) -> None:
-        start, slot = call * per_call * chunk, call % len(placed)
-        stop = min(start + per_call * chunk, count)
-        values = compiled[slot](*placed[slot], np.uint32(start), np.uint32(stop))
-        for target, value in zip(stacked, jax.device_get(values), strict=True):
-            target[start:stop] = value.reshape(most * chunk, *target.shape[1:])[: stop - start]
+    def run(call: int) -> Any:
+        start, slot = call * span, call % len(placed)
+        stop = min(start + span, count)
+        return jax.block_until_ready(
+            compiled[slot](*placed[slot], np.uint32(start), np.uint32(stop))
+        )
 
     with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(run, range(-(-chunks // per_call))))
-    return jax.tree.unflatten(structure, jax.device_put(stacked))
+        pieces = list(pool.map(run, range(-(-count // span))))
+    # On a CPU, NumPy joins thousands of pieces without compiling. Elsewhere they stay on device.
+    if devices[0].platform == "cpu":
+        return jax.device_put(_join(np, jax.device_get(pieces), span, count))
+    return _join_on_device(jax.device_put(pieces, devices[0]), span, count)
+
+
+def _join(xp: Any, pieces: list[Any], span: int, count: int) -> Any:
+    return jax.tree.map(lambda *parts: xp.concatenate([v[:span] for v in parts])[:count], *pieces)
+
+
+_join_on_device = jax.jit(functools.partial(_join, jnp), static_argnums=(1, 2))
 
 
 def _chunk(program: Program, key: Array, start: Array, stop: Array | int, chunk: int) -> Any:
@@ -87,14 +94,11 @@ def _plan(code: Code, device: Any, chunk: int | None) -> tuple[int, int]:
 def _jitted_call(code: Code, chunk: int, most: int, platform: str) -> Any:
     """A function for the replicates from `start` to `stop`, so that no count recompiles it."""
 
-    def call(program: Program, key: Array, start: Array, stop: Array) -> list[Array]:
-        def fill(i: Array, buffers: list[Array]) -> list[Array]:
-            values = jax.tree.leaves(_chunk(program, key, start + i * chunk, stop, chunk))
-            pairs = zip(buffers, values, strict=True)
-            return [lax.dynamic_update_index_in_dim(into, v, i, 0) for into, v in pairs]
+    def call(program: Program, key: Array, start: Array, stop: Array) -> Any:
+        def fill(i: Array, stacked: Any) -> Any:
+            return store(stacked, _chunk(program, key, start + i * chunk, stop, chunk), i * chunk)
 
-        shapes = jax.tree.leaves(code.output)
-        buffers = [jnp.zeros((most, chunk, *v.shape), v.dtype) for v in shapes]
-        return lax.fori_loop(np.uint32(0), (stop - start - 1) // chunk + 1, fill, buffers)
+        chunks = (stop - start - 1) // chunk + 1
+        return lax.fori_loop(np.uint32(0), chunks, fill, blank(code.output, most * chunk))
 
     return jax.jit(call, compiler_options=_COMPILER_OPTIONS.get(platform))

@@ -20,7 +20,8 @@ from jstat.dist import Law
 from jstat.inference.fit import covariance
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design
-from jstat.linalg.factor import factor, gram
+from jstat.linalg.factor import factor
+from jstat.linalg.products import gram
 
 _BAD_PARAMS = Fault(Status.NON_FINITE, "params holds NaN or infinity. Give finite values.")
 _BAD_COUNT = Fault(Status.INVALID_INPUT, "n must be positive and finite.")

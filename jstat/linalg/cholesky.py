@@ -5,6 +5,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 from jstat.core.control import replace_if
+from jstat.linalg.products import fuses
 
 # Up to this size an elimination loop, vectorized over a batch, is as fast as LAPACK or faster.
 _SMALL = 64
@@ -84,7 +85,7 @@ def _eliminate(correlation: Array, noise: Array) -> tuple[Array, Array]:
         return table, pivot_row(table, j + 1)
 
     table = jnp.concatenate([correlation, jnp.eye(k, dtype=correlation.dtype)], axis=1)
-    table, _ = lax.fori_loop(0, k, step, (table, pivot_row(table, 0)))
+    table, _ = lax.fori_loop(0, k, step, (table, pivot_row(table, 0)), unroll=fuses(k))
     return table[:, k:].T, diagonal(table[:, :k]) > 0
 
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jstat.core.precision import power_of_two
 from jstat.core.record import Record, static
+from jstat.linalg.products import sums
 
 _CPU_BLOCK_ENTRIES = 24_576
 _GPU_BLOCK_ENTRIES = 2**24
@@ -91,12 +92,10 @@ class Design(Record):
     def of(cls, X: Array, weights: Array, *, intercept: bool, has_absent_rows: bool) -> Self:
         """Measure the columns of X. The scale of a column with non-finite entries is NaN."""
 
-        def moments(rows: Array, weights: Array) -> tuple[Array, Array]:
+        def moments(rows: Array, weights: Array) -> list[Array]:
             if has_absent_rows:
                 rows = jnp.where(weights[:, None] != 0, rows, 0)
-            terms = rows * weights[:, None], jnp.abs(rows) * weights[:, None]
-            zero = jnp.zeros((), rows.dtype)
-            return lax.reduce(terms, (zero, zero), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0,))
+            return sums([rows * weights[:, None], jnp.abs(rows) * weights[:, None]])
 
         mean, size = _sum_blocks(moments, X, weights)
         scale = jnp.where(jnp.isfinite(size), 1 / power_of_two(size), jnp.nan)

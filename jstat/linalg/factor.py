@@ -14,6 +14,7 @@ from jax import Array, lax
 from jstat.core.precision import eps
 from jstat.linalg.cholesky import diagonal, inverse_root
 from jstat.linalg.design import Design
+from jstat.linalg.products import gram
 
 _MAX_PASSES = 8
 
@@ -43,17 +44,6 @@ class _Pass(NamedTuple):
     aliased: Array
     rough: Array
     number: Array
-
-
-def gram(Z: Array, W: Array) -> Array:
-    """Z diag(W) Zᵀ."""
-    return (Z * W) @ Z.T
-
-
-def normal_equations(Z: Array, W: Array, v: Array) -> tuple[Array, Array]:
-    """Z diag(W) Zᵀ and Z v, from one matrix product."""
-    product = Z @ jnp.vstack([Z * W, v]).T
-    return product[:, :-1], product[:, -1]
 
 
 def factor(design: Design, first: Array, weigh: Callable[..., Array], *per_row: Any) -> Factor:

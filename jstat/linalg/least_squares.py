@@ -9,7 +9,8 @@ from jax import Array, lax
 from jstat.core.control import pin
 from jstat.core.precision import eps, power_of_two
 from jstat.linalg.design import Design, Units, usable
-from jstat.linalg.factor import Factor, factor, normal_equations
+from jstat.linalg.factor import Factor, factor
+from jstat.linalg.products import normal_equations
 
 _MAX_REFINEMENTS = 4
 _MAX_INFLATION = 100  # one solve loses about as many digits as the variance inflation has
@@ -49,7 +50,7 @@ def project(design: Design, y: Array, W: Array | float = 1) -> tuple[Array, Arra
     """
 
     def sums(Z: Array, weights: Array, y: Array, W: Array) -> tuple[Array, ...]:
-        return *normal_equations(Z, weights * W, weights * W * y), (weights * W * y) @ y
+        return normal_equations(Z, weights, W, W * y, W * y * y)
 
     W = jnp.broadcast_to(W, y.shape)
     product, score, total = design.sum(sums, y, W)

@@ -19,7 +19,7 @@ from jstat.inference.estimate import Solved, estimate
 from jstat.inference.faults import not_converged
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design, Units
-from jstat.linalg.factor import gram
+from jstat.linalg.products import gram
 from jstat.optim.driver import check_solver, minimize
 from jstat.optim.implicit import implicit
 from jstat.regression import scoring

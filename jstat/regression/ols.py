@@ -16,8 +16,8 @@ from jstat.inference.estimate import Solved, estimate
 from jstat.inference.fit import safe_sqrt
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design, Units
-from jstat.linalg.factor import gram
 from jstat.linalg.least_squares import LeastSquares, least_squares, standardize
+from jstat.linalg.products import gram
 from jstat.optim.implicit import implicit
 from jstat.regression.data import Data
 from jstat.regression.fit import RegressionFit, coefficient_table

@@ -10,7 +10,8 @@ from jstat.core.control import replace_if
 from jstat.core.precision import eps
 from jstat.core.status import Status
 from jstat.linalg.design import Design, usable
-from jstat.linalg.factor import factor, normal_equations
+from jstat.linalg.factor import factor
+from jstat.linalg.products import combine, normal_equations
 from jstat.optim.driver import Point, Problem
 from jstat.regression.data import Data
 from jstat.regression.families import Family
@@ -38,7 +39,7 @@ def loss(family: Family, theta: Array, design: Design, rows: Rows) -> Array:
     """The mean negative log-likelihood, up to a constant."""
 
     def block(Z: Array, weights: Array, rows: Rows) -> Array:
-        return weights @ family.loss(rows.y, rows.predictor(theta @ Z, weights))
+        return weights @ family.loss(rows.y, rows.predictor(combine(theta, Z), weights))
 
     return design.sum(block, rows)
 
@@ -55,14 +56,14 @@ def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Probl
 
     def examine(theta: Array, previous: Point) -> Point:
         def weigh(Z: Array, weights: Array, rows: Rows) -> Array:
-            return weights * family.variance(rows.predictor(theta @ Z, weights))
+            return weights * family.variance(rows.predictor(combine(theta, Z), weights))
 
         def sums(Z: Array, weights: Array, rows: Rows) -> tuple[Array, Array, Array]:
-            eta = rows.predictor(theta @ Z, weights)
-            W, errors = weights * family.variance(eta), weights * -family.residual(rows.y, eta)
-            return weights @ family.loss(rows.y, eta), *normal_equations(Z, W, errors)
+            eta = rows.predictor(combine(theta, Z), weights)
+            slope, curvature = -family.residual(rows.y, eta), family.variance(eta)
+            return normal_equations(Z, weights, curvature, slope, family.loss(rows.y, eta))
 
-        value, information, grad = design.sum(sums, rows)
+        information, grad, value = design.sum(sums, rows)
         found = factor(design, information, weigh, rows)
         effects = grad @ found.root
         step = -found.root @ effects
@@ -91,7 +92,7 @@ def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Probl
 
 def _moves(theta: Array, step: Array, Z: Array, weights: Array) -> Array:
     """What a step does to each η. That of a far outlier is judged relative to its size."""
-    return jnp.where(weights != 0, step @ Z / (1 + 0.01 * jnp.abs(theta @ Z)), 0)
+    return jnp.where(weights != 0, combine(step, Z) / (1 + 0.01 * jnp.abs(combine(theta, Z))), 0)
 
 
 def _root(eighth_powers: Array) -> Array:
@@ -112,7 +113,7 @@ def _separated(
 
     def block(Z: Array, weights: Array, rows: Rows) -> tuple[Array, Array]:
         edge, moves = family.edge(rows.y), _moves(theta, step, Z, weights)
-        unseparated = (weights != 0) & ~(edge * (theta @ Z) > 0)
+        unseparated = (weights != 0) & ~(edge * (combine(theta, Z)) > 0)
         return jnp.sum(unseparated, dtype=Z.dtype), jnp.sum(
             jnp.where(edge * moves > 0, 0, moves) ** 8
         )

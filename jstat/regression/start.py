@@ -9,8 +9,8 @@ from jstat.core.precision import eps
 from jstat.core.status import Status
 from jstat.linalg.cholesky import inverse_root
 from jstat.linalg.design import Design
-from jstat.linalg.factor import gram
 from jstat.linalg.least_squares import project
+from jstat.linalg.products import gram
 from jstat.optim.driver import Point, Problem, minimize
 from jstat.regression.families import Family
 from jstat.regression.scoring import Rows, gradient, loss

@@ -23,7 +23,8 @@ def _series(k: Array) -> Array:
 def small_log_factorial(k: Array) -> Array:
     """log Γ(k + 1) for 0 ≤ k ≤ 10, by Stirling's series ten steps up. It is exactly 0 at 0."""
     rising = math.prod(((k + j) / j for j in range(1, _LARGE + 1)), start=jnp.ones_like(k))
-    remainder = _series(k + _LARGE) - _series(jnp.full_like(k, _LARGE))
+    # Both ends go through the same arithmetic, which constant folding would round differently.
+    remainder = _series(k + _LARGE) - _series(jnp.minimum(k + _LARGE, _LARGE))
     value = (_LARGE + 0.5) * log(1 + k / _LARGE) + k * (log(k + _LARGE) - 1) - log(rising)
     return value + remainder
 

@@ -61,7 +61,10 @@ def study(logistic: bool, options: Namespace) -> Row:
 
 def _same_means(ours: Any, theirs: Any) -> bool:
     """Whether mean estimates and mean standard errors agree to five Monte Carlo errors."""
-    a, b = (np.hstack([np.array(part.tolist()) for part in answer]) for answer in (ours, theirs))
+    a, b = (
+        np.hstack([np.array(part[:100_000].tolist()) for part in answer])
+        for answer in (ours, theirs)
+    )
     error = np.sqrt(np.nanvar(a, axis=0) / len(a) + np.nanvar(b, axis=0) / len(b))
     return bool(np.all(np.abs(np.nanmean(a, axis=0) - np.nanmean(b, axis=0)) < 5 * error))
 

@@ -116,8 +116,8 @@ def test_a_batched_result_has_working_methods(case):
     if hasattr(single, "conf_int"):
         assert_allclose(batch.conf_int(0.9)[2, 1], single.conf_int(0.9), 1e-10)
     if hasattr(single, "predict"):
-        X = datasets[0]["X"]
-        assert_allclose(batch.predict(X)[2, 1], single.predict(X), 1e-10)
+        new = {name: value for name, value in datasets[0].items() if name in ("X", "offset")}
+        assert_allclose(batch.predict(**new)[2, 1], single.predict(**new), 1e-10)
 
 
 # 3. Differentiable
