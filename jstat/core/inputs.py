@@ -15,12 +15,13 @@ _LARGE_BYTES = 2**20
 
 
 def as_numeric(name: str, value: Any) -> Any:
-    """`value` as a real JAX or NumPy array, left where it is. Missing entries become NaN."""
-    if not isinstance(value, jax.Array):
-        value = _from_host(name, value)
-    if not _is_real(value.dtype):
-        raise ValueError(f"{name} must hold real numbers, but has dtype {value.dtype}.")
-    return value
+    """`value` as a real array that the caller cannot change. Missing entries become NaN."""
+    return owned(_as_real(name, value))
+
+
+def owned(array: Any) -> Any:
+    """`array`, or a copy if it is mutable. JAX may read it in place after the call returns."""
+    return array if isinstance(array, jax.Array) else _cast(np.asarray(array), array.dtype)
 
 
 def as_floats(**named: Any) -> list[Any]:
@@ -29,7 +30,7 @@ def as_floats(**named: Any) -> list[Any]:
     The dtype is the widest among the floating inputs, and at least float32. Integers and booleans
     follow the floats beside them.
     """
-    arrays = [None if value is None else as_numeric(name, value) for name, value in named.items()]
+    arrays = [None if value is None else _as_real(name, value) for name, value in named.items()]
     dtype = float_dtype(*(array for array in arrays if array is not None))
     return [None if array is None else _cast(array, dtype) for array in arrays]
 
@@ -42,12 +43,11 @@ def float_dtype(*values: Any) -> np.dtype:
 
 def as_params(name: str, params: Any, *beside: Any) -> Any:
     """A pytree of parameters with floating leaves of one dtype. A list of numbers is an array."""
-    listed = isinstance(params, list) and all(
-        isinstance(leaf, numbers.Real) for leaf in jax.tree.leaves(params)
-    )
+    entries = jax.tree.leaves(params, is_leaf=lambda node: not isinstance(node, list))
+    listed = isinstance(params, list) and all(map(jnp.isscalar, entries))
     dtype = float_dtype(*jax.tree.leaves(params), *beside)
     leaves, structure = jax.tree.flatten(as_numeric(name, params) if listed else params)
-    leaves = [_cast(as_numeric(name, leaf), dtype) for leaf in leaves]
+    leaves = [_cast(_as_real(name, leaf), dtype) for leaf in leaves]
     if not sum(leaf.size for leaf in leaves):
         raise ValueError(f"{name} is empty. Give at least one parameter.")
     return jax.tree.unflatten(structure, leaves)
@@ -81,6 +81,14 @@ def check_level(level: Any) -> None:
         raise ValueError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
 
 
+def _as_real(name: str, value: Any) -> Any:
+    if not isinstance(value, jax.Array):
+        value = _from_host(name, value)
+    if not _is_real(value.dtype):
+        raise ValueError(f"{name} must hold real numbers, but has dtype {value.dtype}.")
+    return value
+
+
 def _from_host(name: str, value: Any) -> Any:
     if np.ma.isMaskedArray(value):
         return np.where(np.ma.getmaskarray(value), np.nan, value.data)
@@ -112,7 +120,7 @@ def _cast(array: Any, dtype: np.dtype) -> Any:
     if isinstance(array, jax.Array):
         return array if array.dtype == dtype and not array.weak_type else array.astype(dtype)
     if array.nbytes < _LARGE_BYTES:
-        return array.astype(dtype, copy=False)
+        return array.astype(dtype)
     # JAX reads an aligned buffer in place. It copies any other, five times slower than NumPy does.
     size = array.size * dtype.itemsize
     buffer = np.empty(size + _ALIGNMENT, np.uint8)

@@ -6,17 +6,15 @@ old values when a function reads a variable that has since changed. Users of jst
 """
 
 from collections.abc import Callable, Hashable
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
+from jstat.core.inputs import owned
 from jstat.core.precision import full_precision
 from jstat.core.record import Record, static
-
-_JAX_SOURCE = str(Path(jax.__file__).parent)
 
 
 class Code:
@@ -51,43 +49,55 @@ def trace(fn: Callable[..., Any], *args: Any) -> Program:
     """Trace `fn` as it behaves now, for arguments shaped like `args`."""
     # The new lambda defeats the trace cache of make_jaxpr.
     closed, output = jax.make_jaxpr(lambda *args: fn(*args), return_shape=True)(*args)
-    return Program(list(closed.consts), Code(closed.jaxpr, output))
+    return Program(list(map(owned, closed.consts)), Code(closed.jaxpr, output))
 
 
-def _describe_jaxpr(jaxpr: Jaxpr) -> Hashable:
+def _describe(value: Any, in_rule: bool = False) -> Hashable:
+    """A key that two jaxprs, or two parameters of an equation, share only if they mean the same."""
+    if isinstance(value, ClosedJaxpr | Jaxpr):
+        constants = tuple(map(id, getattr(value, "consts", ())))
+        return _describe_jaxpr(getattr(value, "jaxpr", value), in_rule), constants
+    if isinstance(value, tuple | list):
+        return tuple(_describe(entry, in_rule) for entry in value)
+    return value if isinstance(value, Hashable) else id(value)
+
+
+def _describe_jaxpr(jaxpr: Any, in_rule: bool = False) -> Hashable:
     numbers: dict[Any, int] = {}
 
-    def atom(var: Any) -> Hashable:
-        if isinstance(var, Literal):
-            return var.aval, np.asarray(var.val).tobytes()
-        return var.aval, numbers.setdefault(var, len(numbers))
+    def atoms(*variables: Any) -> Hashable:
+        return tuple(
+            (v.aval, np.asarray(v.val).tobytes())
+            if isinstance(v, Literal)
+            else (v.aval, numbers.setdefault(v, len(numbers)))
+            for v in variables
+        )
 
-    inputs = tuple(map(atom, [*jaxpr.constvars, *jaxpr.invars]))
+    inputs = atoms(*jaxpr.constvars, *jaxpr.invars)
     equations = tuple(
-        (eqn.primitive, tuple(map(atom, [*eqn.invars, *eqn.outvars])), _describe_params(eqn))
+        (eqn.primitive, atoms(*eqn.invars, *eqn.outvars), _describe_params(eqn, in_rule))
         for eqn in jaxpr.eqns
     )
-    return inputs, equations, tuple(map(atom, jaxpr.outvars))
+    return inputs, equations, atoms(*jaxpr.outvars)
 
 
-def _describe_params(eqn: Any) -> Hashable:
+def _describe_params(eqn: Any, in_rule: bool) -> Hashable:
     params = dict(eqn.params)
     if eqn.primitive.name == "jit":
         # JAX returns the same object for the same jitted call, which spares us a walk through it.
         params["jaxpr"] = id(params["jaxpr"])
     elif eqn.primitive.name == "custom_jvp_call":
-        # The rule is wrapped anew in each trace. JAX's own rules never change, but a user's may.
-        source = params["call_jaxpr"].jaxpr.debug_info.func_src_info
-        if _JAX_SOURCE in source:
-            params["jvp_jaxpr_fun"] = source
-    return tuple((name, _describe(value)) for name, value in params.items())
+        # The rule is a new object in each trace, so it is traced too. It may call its own function,
+        # so the rules inside a rule are not.
+        rule = params.pop("jvp_jaxpr_fun")
+        if not in_rule:
+            params["rule"] = _describe_rule(rule, len(eqn.invars) - params["num_consts"])
+    return tuple((name, _describe(value, in_rule)) for name, value in params.items())
 
 
-def _describe(value: Any) -> Hashable:
-    if isinstance(value, ClosedJaxpr):
-        return _describe_jaxpr(value.jaxpr), tuple(map(id, value.consts))
-    if isinstance(value, Jaxpr):
-        return _describe_jaxpr(value)
-    if isinstance(value, tuple | list):
-        return tuple(map(_describe, value))
-    return value if isinstance(value, Hashable) else id(value)
+def _describe_rule(rule: Any, inputs: int) -> Hashable:
+    try:
+        jaxpr, constants, _ = rule.call_wrapped(*[False] * inputs)
+    except Exception:  # a rule may refuse to differentiate, and nobody has asked it to yet
+        return rule
+    return rule if constants else _describe(jaxpr, in_rule=True)

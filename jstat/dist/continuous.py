@@ -12,7 +12,7 @@ from jstat.core.precision import eps
 from jstat.dist import samplers
 from jstat.dist.law import Law, positive
 from jstat.dist.quantiles import follow_gamma_shape, gamma_quantile, student_quantile
-from jstat.special.elementary import log, polynomial
+from jstat.special.elementary import divide, log, polynomial
 from jstat.special.stirling import LOG_SQRT_2PI, log_poisson_term, trigamma_excess
 from jstat.special.tails import gamma_tail, student_log_density, student_log_tail
 
@@ -35,10 +35,10 @@ class Normal(Law):
         return jnp.isfinite(self.loc) & positive(self.scale)
 
     def _log_prob(self, x: Array) -> Array:
-        return -0.5 * ((x - self.loc) / self.scale) ** 2 - log(self.scale) - LOG_SQRT_2PI
+        return -0.5 * divide(x - self.loc, self.scale) ** 2 - log(self.scale) - LOG_SQRT_2PI
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return ndtr((self.loc - x if upper else x - self.loc) / self.scale)
+        return ndtr(divide(self.loc - x if upper else x - self.loc, self.scale))
 
     def _quantile(self, p: Array, upper: bool) -> Array:
         return self.loc + self.scale * (-ndtri(p) if upper else ndtri(p))
@@ -53,7 +53,7 @@ class Normal(Law):
         return self.loc + self.scale * samplers.normal(key, shape, self.loc.dtype)
 
     def _whiten(self, change: Self) -> list[Array]:
-        return [change.loc / self.scale, 2**0.5 * change.scale / self.scale]
+        return [divide(change.loc, self.scale), 2**0.5 * divide(change.scale, self.scale)]
 
 
 class Uniform(Law):
@@ -77,7 +77,8 @@ class Uniform(Law):
         return jnp.where((x >= self.low) & (x <= self.high), -log(self.high - self.low), -jnp.inf)
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return jnp.clip((self.high - x if upper else x - self.low) / (self.high - self.low), 0, 1)
+        share = divide(self.high - x if upper else x - self.low, self.high - self.low)
+        return jnp.where(share < 0, 0, jnp.where(share > 1, 1, share))
 
     def _quantile(self, p: Array, upper: bool) -> Array:
         span = p * (self.high - self.low)
@@ -117,12 +118,13 @@ class Gamma(Law):
 
     def _log_prob(self, x: Array) -> Array:
         inside = jnp.where(positive(x), x, self.scale)
-        value = log_poisson_term(self.shape, inside / self.scale) + log(self.shape) - log(inside)
-        at_zero = jnp.where(self.shape == 1, -log(self.scale), jnp.where(self.shape < 1, jnp.inf, -jnp.inf))
+        value = log_poisson_term(self.shape, divide(inside, self.scale)) + log(self.shape) - log(inside)
+        exponential = -divide(jnp.where(x == 0, x, 0), self.scale) - log(self.scale)
+        at_zero = jnp.where(self.shape == 1, exponential, jnp.where(self.shape < 1, jnp.inf, -jnp.inf))
         return jnp.where(positive(x), value, jnp.where(x == 0, at_zero, -jnp.inf))
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return gamma_tail(self.shape, x / self.scale, upper)
+        return gamma_tail(self.shape, divide(x, self.scale), upper)
 
     def _quantile(self, p: Array, upper: bool) -> Array:
         tail, upper_side = _smaller_tail(p, upper)
@@ -140,7 +142,7 @@ class Gamma(Law):
         return jnp.maximum(self.scale * base * jnp.exp(log_factor), jnp.finfo(base.dtype).tiny)
 
     def _whiten(self, change: Self) -> list[Array]:
-        relative_mean = change.shape / self.shape + change.scale / self.scale
+        relative_mean = change.shape / self.shape + divide(change.scale, self.scale)
         return [
             jnp.sqrt(self.shape) * relative_mean,
             jnp.sqrt(trigamma_excess(self.shape)) * change.shape,
@@ -173,10 +175,10 @@ class StudentT(Law):
         return (self.df > 0) & jnp.isfinite(self.loc) & positive(self.scale)
 
     def _log_prob(self, x: Array) -> Array:
-        return student_log_density(self._df, (x - self.loc) / self.scale) - log(self.scale)
+        return student_log_density(self._df, divide(x - self.loc, self.scale)) - log(self.scale)
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        t = (x - self.loc if upper else self.loc - x) / self.scale
+        t = divide(x - self.loc if upper else self.loc - x, self.scale)
         size = jnp.where(jnp.isfinite(t), jnp.where(t >= 0, t, -t), 0)
         tail = jnp.where(jnp.isfinite(t), jnp.exp(student_log_tail(self._df, size)), 0)
         return jnp.where(t >= 0, tail, 1 - tail)
@@ -202,8 +204,8 @@ class StudentT(Law):
     def _whiten(self, change: Self) -> list[Array]:
         df = self._df
         return [
-            jnp.sqrt((df + 1) / (df + 3)) * change.loc / self.scale,
-            jnp.sqrt(2 * df / (df + 3)) * (change.scale / self.scale - change.df / (df * (df + 1))),
+            jnp.sqrt((df + 1) / (df + 3)) * divide(change.loc, self.scale),
+            jnp.sqrt(2 * df / (df + 3)) * (divide(change.scale, self.scale) - change.df / (df * (df + 1))),
             _root_df_information(df) * change.df,
         ]
 

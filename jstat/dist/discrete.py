@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jstat.core.precision import eps
 from jstat.dist import samplers
 from jstat.dist.law import Law
-from jstat.special.elementary import log, sigmoids, softplus
+from jstat.special.elementary import divide, log, sigmoids, softplus
 from jstat.special.stirling import log_poisson_term
 from jstat.special.tails import gamma_tail
 
@@ -91,9 +91,8 @@ class Poisson(Law):
         return jnp.where(whole, log_poisson_term(jnp.where(whole, x, 0), self.rate), -jnp.inf)
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        inside = (x >= 0) & (x < jnp.inf)
-        tail = gamma_tail(jnp.floor(jnp.where(inside, x, 0)) + 1, self.rate, not upper)
-        return jnp.where(inside, tail, (x >= 0) != upper)
+        tail = gamma_tail(jnp.floor(jnp.maximum(x, 0)) + 1, self.rate, not upper)
+        return jnp.where(x >= 0, tail, upper)
 
     def _quantile(self, p: Array, upper: bool) -> Array:
         rate, p = lax.stop_gradient(jnp.broadcast_arrays(self.rate, p))
@@ -129,5 +128,11 @@ class Poisson(Law):
 
 
 def _standardized(change: Array, variance: Array) -> Array:
-    """change / √variance. A variable that is constant, and stays so, carries no information."""
-    return change * lax.rsqrt(jnp.where((variance == 0) & (change == 0), 1, variance))
+    """change / √variance, where a variable that is constant and stays so carries no information.
+
+    A probability may round to 0 or 1 far out in a tail while its derivative does not. Beside the
+    changes of the other elements that is negligible, unlike a change at the true edge of the range.
+    """
+    negligible = jnp.abs(change) <= eps(change, 0.5) * jnp.max(jnp.abs(change), initial=0)
+    constant = (variance == 0) & negligible
+    return jnp.where(constant, 0, divide(change, jnp.sqrt(jnp.where(constant, 1, variance))))

@@ -52,11 +52,11 @@ class Law(abc.ABC):
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x)."""
-        return _evaluate(self, "_tail", (_operand("x", x),), upper=False)
+        return _evaluate(self, "_checked_tail", (_operand("x", x),), upper=False)
 
     def sf(self, x: ArrayLike) -> Array:
         """P(X > x), with full relative accuracy where it is tiny."""
-        return _evaluate(self, "_tail", (_operand("x", x),), upper=True)
+        return _evaluate(self, "_checked_tail", (_operand("x", x),), upper=True)
 
     def ppf(self, p: ArrayLike) -> Array:
         """The least x in the support with `cdf(x) ≥ p`. It is NaN unless 0 ≤ p ≤ 1."""
@@ -95,6 +95,11 @@ class Law(abc.ABC):
         invalid = jnp.where(law._valid(), 0, jnp.nan)
         return jnp.concatenate([jnp.ravel(part + invalid) for part in law._whiten(change)])
 
+    def _checked_tail(self, x: Array, upper: bool) -> Array:
+        # An infinite x would give the parameters a NaN derivative.
+        finite = jnp.isfinite(x)
+        return jnp.where(finite, self._tail(jnp.where(finite, x, 0), upper), (x > 0) != upper)
+
     def _checked_quantile(self, p: Array, upper: bool) -> Array:
         return self._quantile(p, upper) * jnp.where((p >= 0) & (p <= 1), 1, jnp.nan)
 
@@ -125,8 +130,7 @@ def _operand(name: str, value: Any) -> Any:
     # A Python number stays one, so that it takes the dtype of the arrays it meets.
     if isinstance(value, numbers.Real) and not isinstance(value, np.generic):
         return float(value)
-    array = as_numeric(name, value)
-    return array if isinstance(array, Array) else array.copy()  # the caller may change theirs
+    return as_numeric(name, value)
 
 
 def _as_float(tree: Any) -> Any:

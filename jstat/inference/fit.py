@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jstat import dist
 from jstat.core.derivatives import guard
 from jstat.core.inputs import check_level
-from jstat.core.precision import full_precision
+from jstat.core.precision import full_precision, power_of_two
 from jstat.core.result import Result
 from jstat.core.status import describe_failures
 from jstat.core.tables import choose_names, entry_names, number, table
@@ -173,7 +173,7 @@ class Fit(Result):
     @per_fit
     def _conf_int(self, level: Array) -> Any:
         critical = self._wald_law().isf(((1 - level) / 2).astype(self.cov.dtype))
-        reach = jnp.stack([-critical, critical])
+        reach = jnp.stack([-critical, critical]) * jnp.where(level >= 0, 1, jnp.nan)
         return self._entrywise(
             lambda estimate, stderr: estimate[..., None] + reach * stderr[..., None]
         )
@@ -184,9 +184,9 @@ def covariance(root: Array, scale: Array | float = 1) -> tuple[Array, Array]:
 
     Scaling comes last, so a standard error is right even where its square overflows.
     """
-    scale = jnp.broadcast_to(scale, len(root))
-    squares = jnp.sum(root**2, axis=1)
-    return safe_sqrt(squares) * scale, root @ root.T * scale * scale[:, None]
+    size = power_of_two(lax.stop_gradient(jnp.max(jnp.abs(root), axis=1)))
+    root, scale = root / size[:, None], scale * size
+    return safe_sqrt(jnp.sum(root**2, axis=1)) * scale, root @ root.T * scale * scale[:, None]
 
 
 def safe_sqrt(x: Array) -> Array:

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jstat.core.derivatives import guard
 from jstat.core.inputs import as_numeric, as_params
-from jstat.core.precision import eps, full_precision, power_of_two
+from jstat.core.precision import eps, full_precision
 from jstat.core.program import Program, trace
 from jstat.core.result import Result, deliver
 from jstat.core.status import Fault, Status, describe_failures, diagnose
@@ -133,14 +133,18 @@ def cramer_rao(
     [0.2    0.1414]
     """
     program, params, n = _prepare(model, params, n)
-    return deliver(_bound(program, params, n, None if of is None else trace(of, params)), check)
+    quantities = None if of is None else trace(lambda p: as_params("of", of(p)), params)
+    return deliver(_bound(program, params, n, quantities), check)
 
 
-def whitened_jacobian(model: Callable[[Array], Law], x: Array) -> Array:
-    """A matrix A with one column for each parameter, such that AᵀA is the information."""
+def whitened_jacobian(model: Callable[[Array], Law], x: Array, length: float = 1) -> Array:
+    """A matrix A with one column for each parameter, such that AᵀA is the information.
+
+    `length` is that of the tangents used to find it, and changes only its rounding errors.
+    """
     law, push = jax.linearize(model, x)
     columns = jax.vmap(lambda direction: law.whiten(push(direction)), out_axes=1)
-    return columns(jnp.eye(len(x), dtype=x.dtype))
+    return columns(length * jnp.eye(len(x), dtype=x.dtype)) / length
 
 
 def _prepare(model: Callable[[Any], Law], params: Any, n: Any) -> tuple[Program, Any, Array]:
@@ -159,9 +163,9 @@ def _prepare(model: Callable[[Any], Law], params: Any, n: Any) -> tuple[Program,
     return trace(law, params), params, n
 
 
-def _jacobian(model: Program, params: Any) -> Array:
+def _jacobian(model: Program, params: Any, length: float = 1) -> Array:
     x, unravel = ravel_pytree(params)
-    return whitened_jacobian(lambda x: model(unravel(x)), x).astype(x.dtype)
+    return whitened_jacobian(lambda x: model(unravel(x)), x, length).astype(x.dtype)
 
 
 def _checks(params: Any, n: Array, jacobian: Array) -> dict[Fault, Array]:
@@ -189,7 +193,7 @@ def _quantities(of: Program | None, params: Any) -> tuple[Any, Array]:
     if of is None:
         return params, jnp.eye(len(x), dtype=x.dtype)
     slopes = jax.jacfwd(lambda x: ravel_pytree(of(unravel(x)))[0].astype(x.dtype))(x)
-    return jax.tree.map(lambda leaf: leaf.astype(x.dtype), of(params)), slopes
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, x.dtype), of(params)), slopes
 
 
 @jax.jit
@@ -201,14 +205,21 @@ def _bound(model: Program, params: Any, n: Array, of: Program | None) -> Bound:
     finite = jnp.all(jnp.isfinite(slopes)) & jnp.all(jnp.isfinite(ravel_pytree(value)[0]))
     diagnosis = diagnose(_checks(params, n, jacobian) | {_BAD_FUNCTION: ~finite})
 
+    # The column of a parameter that cancels out of the model is zero, or rounding error. Scaled
+    # up, that error would pass for information. Unlike information, it does not repeat.
+    repeats = (lax.stop_gradient(_jacobian(model, params, length)) for length in (0.7, 1.3))
+    noise = sum(jnp.max(jnp.abs(repeat - jacobian), axis=0) for repeat in repeats)
+    blind = jnp.max(jnp.abs(jacobian), axis=0) <= 16 * noise
+
     # Factoring A, not AᵀA, keeps an ill-conditioned model apart from an unidentified one.
     weights = jnp.full(len(jacobian), 1 / len(jacobian), jacobian.dtype)
-    design = Design.of(jacobian, weights, intercept=False, has_absent_rows=False)
+    design = Design.of(
+        jnp.where(blind, 0, jacobian), weights, intercept=False, has_absent_rows=False
+    )
     found, scale = factor(design, design.sum(gram), lambda _, weights: weights), design.units.scale
 
     # A quantity is identified if it does not move along any null vector of the information.
     null = jnp.where(found.aliased, found.basis, 0)
-    blind = jnp.all(jacobian == 0, axis=0)
     scaled = jnp.where(blind, 0, slopes * scale)
     rounding = eps(scale, 0.8) * jnp.maximum(1, jnp.max(jnp.abs(found.root)))
     reach = jnp.max(jnp.abs(scaled), axis=1, keepdims=True) * jnp.sum(jnp.abs(null), axis=0)
@@ -219,9 +230,8 @@ def _bound(model: Program, params: Any, n: Array, of: Program | None) -> Bound:
         value, slopes = _quantities(of, params)
         whitened = found.root.T @ (_jacobian(model, params) * scale).T
         root = with_derivatives(found.root, gram(whitened, weights))
-        size = lax.stop_gradient(power_of_two(jnp.max(jnp.abs(slopes * scale), axis=1)))
         copies = len(jacobian) * n.astype(scale.dtype)
-        stderr, cov = covariance(slopes * scale / size[:, None] @ root, size * lax.rsqrt(copies))
+        stderr, cov = covariance(slopes * scale @ root, lax.rsqrt(copies))
         undefined = jnp.where(jnp.eye(len(lost), dtype=bool), jnp.inf, jnp.nan)
         return {
             "value": value,

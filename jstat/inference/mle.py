@@ -37,8 +37,8 @@ _IMPOSSIBLE = Fault(
 _FLAT = Fault(
     Status.NOT_POSITIVE_DEFINITE,
     "The observed information is singular or indefinite where the score vanishes, so the data do "
-    "not identify every parameter there. Fix or remove a parameter, centre the covariates, or try "
-    "another init.",
+    "not identify every parameter there, or are separated. Fix or remove a parameter, centre the "
+    "covariates, or try another init.",
 )
 _RUNAWAY = Fault(
     Status.DEGENERATE,
@@ -200,8 +200,13 @@ def _problem(data: _Likelihood, total: Array) -> Problem:
         return grad, (value, grad)
 
     def examine(x: Array, previous: Point) -> Point:
-        hessian, (value, grad) = jax.jacfwd(slope, has_aux=True)(x)
-        root, definite = positive_root(hessian)
+        # In units of the last standard errors, the Hessian neither overflows nor vanishes. And as
+        # they change, so does any curvature that is only rounding error, which shows as drift.
+        unit = jnp.where(jnp.any(previous.root != 0), diagonal(previous.root), jnp.abs(x))
+        unit = jnp.where(jnp.isfinite(unit) & (unit > 0), unit, 1)
+        hessian, (value, grad) = jax.jacfwd(lambda u: slope(x + u * unit), has_aux=True)(0 * x)
+        root, definite = positive_root(hessian * unit[:, None])
+        root *= unit[:, None]
         decrement = jnp.linalg.norm(grad @ root)
         # Where the likelihood flattens out toward infinity, the decrement vanishes too. What tells
         # that from a maximum is that the curvature keeps changing.
@@ -216,7 +221,9 @@ def _problem(data: _Likelihood, total: Array) -> Problem:
             ],
             [_IMPOSSIBLE.status.value, _FLAT.status.value, _RUNAWAY.status.value],
         )
-        error = jnp.where(definite, jnp.maximum(decrement, drift**2), jnp.inf)
+        # Once the drift is small, Newton's method squares it at each step.
+        unsettled = jnp.where(drift > eps(x, 0.25), drift, drift**2)
+        error = jnp.where(definite, jnp.maximum(decrement, unsettled), jnp.inf)
         return Point(value, grad, root, error, status.astype(jnp.int32))
 
     def information_root(x: Array, _: Point) -> Array:
@@ -243,5 +250,5 @@ def _score(x: Array, data: _Likelihood) -> Array:
 def _formula(data: _Likelihood, solution: tuple[Array, Array]) -> dict[str, Any]:
     x, root = solution
     x = implicit(_score, x, root, data)
-    information = root.T @ jax.jacfwd(_score)(x, data) @ root
+    information = root.T @ jax.jacfwd(lambda u: _score(x + root @ u, data))(0 * x)
     return _estimates(data, x, with_derivatives(root, information))

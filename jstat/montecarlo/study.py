@@ -165,15 +165,15 @@ def _outcome(method: str, result: Any, truth: Any, level: float) -> Outcomes:
 
 
 def _check_alike(method: str, params: Any, truth: Any) -> None:
-    """Raise unless estimates and truth line up. Names must match, since order alone is a guess."""
+    """Raise unless estimates and truth line up. Only plain sequences are matched by order alone."""
 
-    def layout(tree: Any) -> list[str]:
-        named = any(
-            not isinstance(step, jax.tree_util.SequenceKey)
-            for path, _ in jax.tree.leaves_with_path(tree)
-            for step in path
+    def layout(tree: Any) -> list[str] | int:
+        names = entry_names(tree)
+        plain = all(
+            np.ndim(leaf) <= 1 and all(isinstance(s, jax.tree_util.SequenceKey) for s in path)
+            for path, leaf in jax.tree.leaves_with_path(tree)
         )
-        return entry_names(tree if named else np.empty(len(entry_names(tree))))
+        return len(names) if plain else names
 
     if layout(params) != layout(truth):
         raise ValueError(

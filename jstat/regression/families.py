@@ -105,8 +105,8 @@ class Binomial(Family):
         return successes + failures - log_poisson_term(weights, weights)
 
     def deviance(self, y: Array, eta: Array) -> Array:
-        entropy = -sum(p * log(jnp.where(p > 0, p, 1)) for p in (y, 1 - y))
-        return 2 * (self.loss(y, eta) - entropy)
+        p, q = sigmoids(eta)
+        return 2 * (poisson_divergence(y, p) + poisson_divergence(1 - y, q))
 
 
 class Poisson(Family):

@@ -1,6 +1,7 @@
 """Generalized linear models."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -168,11 +169,16 @@ def _estimates(
 
     def sums(Z: Array, weights: Array, rows: Rows, precisions: Array | None) -> dict[str, Array]:
         eta, counts = rows.predictor(theta @ Z, weights), weights * total
-        deviance = counts @ family.deviance(rows.y, eta)
+        # Beyond this limit a mean or its complement may underflow, and the loss is linear in η.
+        limit = math.log(jnp.finfo(eta.dtype).max) / 2
+        near = jnp.clip(eta, -limit, limit if family.bounded else None)
+        beyond = counts @ (family.residual(rows.y, near) * (near - eta))
+        deviance = counts @ family.deviance(rows.y, near) + 2 * beyond
         if precisions is not None:
             precisions = jnp.where(precisions == 0, 1, precisions)
             counts /= precisions
-        return {"loglik": counts @ family.loglik(rows.y, eta, precisions), "deviance": deviance}
+        loglik = counts @ family.loglik(rows.y, near, precisions) - beyond
+        return {"loglik": loglik, "deviance": deviance}
 
     table = coefficient_table(units, units.restore(theta), root, lax.rsqrt(total), aliased)
     return table | design.sum(sums, Rows.of(data, family), data.weights)

@@ -30,6 +30,19 @@ def atanh_excess(s: Array) -> Array:
 
 
 @jax.custom_jvp
+def divide(a: Array, b: Array) -> Array:
+    """a / b. JAX's derivative goes through b⁻², which overflows or vanishes too soon."""
+    return a / b
+
+
+@divide.defjvp
+def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
+    (a, b), (a_dot, b_dot) = primals, tangents
+    quotient = divide(a, b)
+    return quotient, (a_dot - quotient * b_dot) * divide(jnp.ones_like(b), b)
+
+
+@jax.custom_jvp
 def log(x: Array) -> Array:
     """The natural logarithm. Subnormal numbers count as zero."""
     info = jnp.finfo(x.dtype)
@@ -43,7 +56,7 @@ def log(x: Array) -> Array:
     return jnp.where((x >= info.tiny) & (x < jnp.inf), value, edge)
 
 
-log.defjvps(lambda dot, _, x: dot / x)
+log.defjvps(lambda dot, _, x: dot * divide(jnp.ones_like(x), x))
 
 
 def log1p_excess(x: Array) -> Array:

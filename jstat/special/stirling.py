@@ -8,7 +8,7 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.special.elementary import ATANH_RANGE, atanh_excess, log, polynomial
+from jstat.special.elementary import ATANH_RANGE, atanh_excess, divide, log, polynomial
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _LARGE = 10  # from here on, Stirling's series has full float64 precision
@@ -40,10 +40,11 @@ def stirling_error(k: Array) -> Array:
 def poisson_divergence(k: Array, rate: Array) -> Array:
     """k log(k / rate) − k + rate: half the Poisson deviance, for k ≥ 0."""
     count, mean = jnp.where(k == 0, 1, k), jnp.where(k == 0, 1, rate)
-    s = (count - mean) / (count + mean)
+    s = divide(count - mean, count + mean)
     near = (count - mean) * s + 2 * count * atanh_excess(s)
-    ratio = count / mean
-    log_ratio = jnp.where(jnp.isfinite(log(ratio)), log(ratio), log(count) - log(mean))
+    extreme = jnp.abs(log(count) - log(mean)) > 20  # the ratio's derivative may overflow
+    ratio = divide(count, jnp.where(extreme, count, mean))
+    log_ratio = jnp.where(extreme, log(count) - log(mean), log(ratio))
     far = count * log_ratio - count + mean
     return jnp.where(k == 0, rate, jnp.where(jnp.abs(s) < ATANH_RANGE, near, far))
 

@@ -46,7 +46,11 @@ def gamma_tail(a: Array, x: Array, upper: bool) -> Array:
     """P(X > x) if `upper`, else P(X ≤ x), for X ~ Gamma(a, 1) and any x."""
     inside = (x > 0) & (x < jnp.inf)
     tail = jnp.exp(gamma_log_tail(a, jnp.where(inside, x, 1), jnp.array(upper)))
-    return jnp.where(inside, tail, (x > 0) != upper)
+    # These are 0 at x = 0, and are the shapes whose first two derivatives there are not.
+    zero = jnp.where(x == 0, x, 0)
+    onset = jnp.where(a == 1, -jnp.expm1(-zero), jnp.where(a == 2, zero**2 / 2, 0))
+    lower = jnp.where(x > 0, 1, onset)
+    return jnp.where(inside, tail, 1 - lower if upper else lower)
 
 
 def gamma_log_tail(a: Array, x: Array, upper: Array) -> Array:

@@ -9,7 +9,7 @@ from jstat.core.program import trace
 
 
 def with_slope(slope):
-    fn = jax.custom_jvp(lambda x: x)
+    fn = jax.custom_jvp(jnp.floor)
     fn.defjvps(lambda dot, _, x: slope * dot)
     return fn
 
@@ -26,6 +26,7 @@ VARIANTS = {
     "branch": lambda c: lambda x: jax.lax.cond(x > 0, lambda: x + c, lambda: x),
     "wiring": lambda c: lambda x: x - jnp.exp(x) if c == 2 else jnp.exp(x) - x,
     "structure": lambda c: lambda x: {f"{c}": x},
+    "derivative rule": with_slope,
     "library rule": lambda c: lambda x: c * jax.nn.relu(x),
 }
 
@@ -35,9 +36,8 @@ def test_code_is_equal_only_for_the_same_computation(make):
     assert len({trace(make(c), 1.0).code for c in (2.0, 2.0, 3.0)}) == 2
 
 
-@pytest.mark.parametrize("make", [with_slope, with_table])
-def test_what_a_jaxpr_hides_is_never_assumed_equal(make):
-    assert trace(make(2.0), 1.0).code != trace(make(3.0), 1.0).code
+def test_the_constants_of_an_inner_jit_are_never_assumed_equal():
+    assert trace(with_table(2.0), 1.0).code != trace(with_table(3.0), 1.0).code
 
 
 def test_closed_over_arrays_are_arguments():

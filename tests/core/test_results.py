@@ -71,3 +71,23 @@ def test_overlapping_batched_solves_do_not_deadlock():
     A, b = np.tile(np.eye(5), (16_384, 1, 1)), np.ones((16_384, 5, 1))
     solutions = jax.jit(lambda A, b: [jax.numpy.linalg.solve(s * A, b) for s in (1, 2, 4)])(A, b)
     assert [float(x.mean()) for x in solutions] == [1, 0.5, 0.25]
+
+
+def test_a_reused_buffer_does_not_change_a_fit_in_flight():
+    x = np.linspace(0, 1, 50_000)
+    memory = np.empty(len(x) + 8)
+    y = memory[-memory.ctypes.data % 64 // 8 :][: len(x)]  # aligned, so JAX would read it in place
+    fits = []
+    for slope in range(10):
+        y[:] = slope * x
+        fits.append(jstat.ols(x, y, check=False).coef[0])
+        fits.append(jstat.mle(jstat.dist.Normal, y, 0.0, check=False).params * 2)
+        fits.append(
+            jstat.mle(lambda m: jstat.dist.Normal(m - y), x, 0.0, check=False).params * 2 - 1
+        )
+    np.testing.assert_allclose(fits, np.repeat(range(10), 3), atol=1e-9)
+
+
+def test_a_traced_level_out_of_range_gives_nan():
+    fit = jstat.ols([0, 1, 2], [1, 2, 4])
+    assert np.isnan(jax.vmap(fit.conf_int)(np.array([-0.5, 95]))).all()

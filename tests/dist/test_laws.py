@@ -107,3 +107,11 @@ def test_a_law_keeps_its_values_when_the_callers_array_changes():
     law = dist.Normal(loc)
     loc += 1
     assert_array_equal(law.mean, [0, 0])
+
+
+def test_derivatives_at_the_edge_of_the_support():
+    assert jax.grad(lambda rate: dist.Poisson(rate).cdf(0))(0.0) == -1
+    assert jax.grad(dist.Gamma(1, 2).cdf)(0.0) == 0.5
+    assert jax.grad(dist.Gamma(1, 2).log_prob)(0.0) == -0.5
+    for law in (dist.Normal, dist.Uniform, dist.Gamma):
+        assert jax.grad(lambda b, law=law: law(1, b).cdf([-np.inf, np.inf]).sum())(2.0) == 0

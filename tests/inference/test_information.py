@@ -4,7 +4,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import special, stats
 
 import jstat
 from jstat import dist
@@ -125,3 +125,39 @@ def test_the_gradient_in_the_design_and_the_sample_size():
 def test_bad_input_is_named(function, model, params, n, message):
     with pytest.raises(ValueError, match=message):
         function(model, params, n=n)
+
+
+def test_a_parameter_that_cancels_to_rounding_error_is_unidentified():
+    t = np.array([1.0, 2, 3])
+
+    def model(p):
+        shares = p[1] * jnp.exp(-p[0] * t)
+        return dist.Poisson(100 * shares / shares.sum())
+
+    params = np.random.default_rng(0).uniform(0.1, 3, (500, 2))
+    shares = special.softmax(-params[:, :1] * t, axis=1)
+    variance = shares @ t**2 - (shares @ t) ** 2
+    stderr = jax.vmap(lambda p: jstat.cramer_rao(model, p).stderr)(params)
+    assert_allclose(stderr[:, 0], (100 * variance) ** -0.5, 1e-10)
+    assert np.isinf(stderr[:, 1]).all()
+
+
+def test_a_probit_model_whose_probabilities_round_to_one():
+    A = np.column_stack([np.ones(50), np.linspace(0, 10, 50)])
+    eta = A @ [-1, 1]
+    weights = stats.norm.pdf(eta) ** 2 / (stats.norm.cdf(eta) * stats.norm.sf(eta))
+    bound = jstat.cramer_rao(lambda p: dist.Bernoulli(dist.Normal().cdf(A @ p)), [-1, 1])
+    assert_allclose(bound.cov, np.linalg.inv(A.T * weights @ A), 1e-9)
+
+
+def test_the_gradient_of_a_bound_whose_rates_underflow():
+    t = np.linspace(-15, 15, 301)
+
+    def stderr(width):
+        def peak(center):
+            return dist.Poisson(100 * jnp.exp(-0.5 * ((t - center) / width) ** 2))
+
+        return jstat.cramer_rao(peak, 0.0).stderr
+
+    # The bound is width / √(total count), and the count grows in proportion to the width.
+    assert_allclose(jax.grad(stderr)(0.3), 0.5 / np.sqrt(1000 * np.sqrt(2 * np.pi) * 0.3), 1e-9)

@@ -151,3 +151,47 @@ def test_likelihoods_without_a_regular_maximum_fail(model, y, init, statuses, dt
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         jstat.mle(**{"model": normal, "y": Y, "init": [0, 1]} | arguments)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e-13, 1.3e12, 1e19, 1e25])
+def test_standard_errors_at_extreme_scales_in_float32(scale):
+    y = (scale * Y).astype(np.float32)
+    fit = jstat.mle(normal, y, [scale, scale])
+    assert_allclose(fit.stderr, scale * Y.std() / np.sqrt([40, 80]), 1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_peak_whose_tails_underflow(dtype):
+    t = np.linspace(-10, 10, 101, dtype=dtype)
+    y = np.random.default_rng(0).poisson(100 * np.exp(-0.5 * (t / 0.3) ** 2))
+
+    def peak(p):
+        return dist.Poisson(p[0] * jnp.exp(-0.5 * ((t - p[1]) / p[2]) ** 2))
+
+    center = np.average(t, weights=y)
+    width = np.sqrt(np.average((t - center) ** 2, weights=y))
+    fit = jstat.mle(peak, y, np.array([100, 0, 0.3], dtype))
+    assert_allclose(fit.params[1:], [center, width], 1e-4)
+
+
+def test_grouped_data_with_infinite_edges():
+    edges, counts = np.array([-np.inf, -1, 1, np.inf]), np.array([25.0, 50, 25])
+
+    class Grouped:
+        def __init__(self, p):
+            self.shares = jnp.diff(normal(p).cdf(edges))
+
+        def log_prob(self, counts):
+            return counts * jnp.log(self.shares)
+
+    fit = jstat.mle(Grouped, counts, [0.3, jnp.std(counts) / 10])
+    assert_allclose(fit.params, [0, 1 / stats.norm.ppf(0.75)], atol=1e-12)
+
+
+def test_a_parameter_that_cancels_is_a_failure():
+    def model(p):
+        shares = p[1] * jnp.exp(-p[0] * np.arange(3))
+        return dist.Poisson(100 * shares / shares.sum())
+
+    inits = np.random.default_rng(0).uniform(0.1, 3, (5000, 2))
+    assert not jax.vmap(lambda init: jstat.mle(model, [50, 30, 20], init))(inits).ok.any()

@@ -125,6 +125,8 @@ def test_bad_arguments_are_named():
         run({"ols": lambda y: jstat.ols([0, 1, 2], y)}, truth=[0.0])
     with pytest.raises(ValueError, match="truth has the entries"):
         run({"m": lambda y: {"b": y[0], "a": y[1]}}, truth=[0, 0])
+    with pytest.raises(ValueError, match="truth has the entries"):
+        run({"m": lambda y: jnp.stack([y, y])}, truth=np.zeros((3, 2)))
     with pytest.raises(ValueError, match="truth holds NaN"):
         run({"mean": jnp.mean}, truth=np.nan)
     with pytest.raises(ValueError, match="level must be"):

@@ -191,3 +191,22 @@ def test_two_by_two_table_in_closed_form():
     fit = jstat.glm([0, 0, 1, 1], [1, 0, 1, 0], freq_weights=[3, 7, 8, 2], family="binomial")
     assert_allclose(fit.params, [special.logit(0.3), np.log(28 / 3)], 1e-13)
     assert_allclose(fit.stderr[1], np.sqrt(1 / 3 + 1 / 7 + 1 / 8 + 1 / 2), 1e-8)
+
+
+def test_the_deviance_of_rare_events_in_float32():
+    x, events = np.arange(6.0), np.array([10.0, 13, 19, 22, 33, 38])
+    X, y, trials = (np.float32(v) for v in (x, events / 1e8, np.full(6, 1e8)))
+    fit = jstat.glm(X, y, weights=trials, family="binomial")
+    oracle = statsmodels(x, np.column_stack([events, 1e8 - events]), "binomial")
+    assert_allclose([fit.deviance, fit.loglik], [oracle.deviance, oracle.llf], 1e-3)
+
+
+def test_a_row_that_is_predicted_absurdly_badly_has_a_finite_deviance():
+    x, y, trials = (
+        np.array([0.0, 0, 1, 1, -900]),
+        np.array([0, 1, 0, 1, 1]),
+        [5e5, 5e5, 1e5, 9e5, 1],
+    )
+    fit = jstat.glm(x, y, weights=trials, family="binomial")
+    expected = -special.log_expit((2 * y - 1) * (fit.intercept + fit.coef * x)) @ trials
+    assert_allclose([fit.deviance / 2, -fit.loglik], expected, 1e-12)
