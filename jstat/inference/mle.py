@@ -12,6 +12,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
+from jstat.core.control import replace_if
 from jstat.core.inputs import as_floats, as_numeric, as_params, check_per_row
 from jstat.core.precision import eps, full_precision
 from jstat.core.program import Program, trace
@@ -24,7 +25,7 @@ from jstat.inference.faults import non_finite, not_converged, weight_checks
 from jstat.inference.fit import Fit, covariance
 from jstat.inference.information import whitened_jacobian
 from jstat.linalg.cholesky import diagonal, with_derivatives
-from jstat.optim.driver import Point, Problem, check_solver, minimize
+from jstat.optim.driver import Point, Problem, Solution, check_solver, minimize
 from jstat.optim.implicit import implicit
 from jstat.optim.second_order import positive_root
 
@@ -187,6 +188,7 @@ def _solve(optimizer: Any, data: _Likelihood, max_steps: Array) -> Solved:
     problem = _problem(data, total)
     end = minimize(problem, init, optimizer=optimizer, max_steps=max_steps, run=diagnose(checks).ok)
     checks |= end.checks(_IMPOSSIBLE, _FLAT, _RUNAWAY, _UNFINISHED)
+    checks[_FLAT] |= _flat(problem.loss, end)
     root = end.point.root / jnp.sqrt(total)
     return Solved(diagnose(checks), _estimates(data, end.x, root), (end.x, root))
 
@@ -200,8 +202,7 @@ def _problem(data: _Likelihood, total: Array) -> Problem:
         return grad, (value, grad)
 
     def examine(x: Array, previous: Point) -> Point:
-        # In units of the last standard errors, the Hessian neither overflows nor vanishes. And as
-        # they change, so does any curvature that is only rounding error, which shows as drift.
+        # In units of the last standard errors, the Hessian neither overflows nor vanishes.
         unit = jnp.where(jnp.any(previous.root != 0), diagonal(previous.root), jnp.abs(x))
         unit = jnp.where(jnp.isfinite(unit) & (unit > 0), unit, 1)
         hessian, (value, grad) = jax.jacfwd(lambda u: slope(x + u * unit), has_aux=True)(0 * x)
@@ -221,9 +222,7 @@ def _problem(data: _Likelihood, total: Array) -> Problem:
             ],
             [_IMPOSSIBLE.status.value, _FLAT.status.value, _RUNAWAY.status.value],
         )
-        # Once the drift is small, Newton's method squares it at each step.
-        unsettled = jnp.where(drift > eps(x, 0.25), drift, drift**2)
-        error = jnp.where(definite, jnp.maximum(decrement, unsettled), jnp.inf)
+        error = jnp.where(definite, jnp.maximum(decrement, drift**2), jnp.inf)
         return Point(value, grad, root, error, status.astype(jnp.int32))
 
     def information_root(x: Array, _: Point) -> Array:
@@ -231,6 +230,23 @@ def _problem(data: _Likelihood, total: Array) -> Problem:
 
     has_information = data.program.code.output[1] is not None
     return Problem(examine, loss, information_root if has_information else None)
+
+
+def _flat(loss: Callable[[Array], Array], end: Solution) -> Array:
+    """Whether the curvature at a solution is rounding error, as when a parameter cancels.
+
+    That makes a standard error dwarf its estimate. If one does, see whether the loss really rises.
+    """
+    x, value = end.x, end.point.value
+    rise = eps(x, 0.5) * (1 + jnp.abs(value))
+    probes = jnp.sqrt(2 * rise) * end.point.root.T
+    suspects = (end.status == Status.OK.value) & (diagonal(probes) > jnp.abs(x))
+
+    def test(probes: Array) -> Array:
+        rises = jax.vmap(loss)(x + jnp.concatenate([probes, -probes])).reshape(2, -1) - value
+        return jnp.any(suspects & (jnp.nanmax(rises, axis=0) < 0.01 * rise))
+
+    return replace_if(jnp.any(suspects), jnp.array(False), test, probes)
 
 
 def _estimates(data: _Likelihood, x: Array, root: Array) -> dict[str, Any]:

@@ -69,10 +69,10 @@ def describe_machine() -> str:
 
 
 def _time(contender: Contender) -> float:
-    """The median seconds per unit, over as many calls as fill one timing."""
+    """The median seconds per unit, over as many calls as fill one timing, and at least three."""
     time.sleep(0.1)  # the last contender's threads spin for a while
     calls: list[float] = []
-    while sum(calls) < _SECONDS_PER_TIMING:
+    while sum(calls) < _SECONDS_PER_TIMING or len(calls) < 3:
         start = time.perf_counter()
         jax.block_until_ready(contender.run())
         calls.append(time.perf_counter() - start)
