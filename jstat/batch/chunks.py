@@ -49,13 +49,7 @@ def chunked_under_vmap(fn: Callable[..., T]) -> Callable[..., T]:
         def each(take: Callable[[Array], Any]) -> tuple[Any, ...]:
             return jax.tree.map(lambda flag, v: take(v) if flag else v, tuple(batched), args)
 
-        one = jitted.trace(
-            *each(
-                lambda v: jax.ShapeDtypeStruct(
-                    v.shape[1:], v.dtype, weak_type=jax.typeof(v).weak_type
-                )
-            )
-        )
+        one = jitted.trace(*each(lambda v: _member(v)))
         chunk = chunk_size(one.jaxpr.jaxpr, jax.local_devices()[0])
 
         def fill(i: Array, stacked: T) -> T:
@@ -84,14 +78,15 @@ def store(stacked: T, values: T, start: Array) -> T:
     )
 
 
+def _member(batch: Array) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(batch.shape[1:], batch.dtype, weak_type=jax.typeof(batch).weak_type)
+
+
 def _largest_array(jaxpr: Jaxpr) -> int:
     sizes = [1]
     for eqn in jaxpr.eqns:
         arrays = (var.aval for var in eqn.outvars if isinstance(var.aval, jax.core.ShapedArray))
         sizes += [array.size * array.dtype.itemsize for array in arrays]
-        for param in jax.tree.leaves(eqn.params):
-            if isinstance(param, ClosedJaxpr | Jaxpr):
-                sizes.append(
-                    _largest_array(param.jaxpr if isinstance(param, ClosedJaxpr) else param)
-                )
+        inner = (p for p in jax.tree.leaves(eqn.params) if isinstance(p, ClosedJaxpr | Jaxpr))
+        sizes += [_largest_array(p.jaxpr if isinstance(p, ClosedJaxpr) else p) for p in inner]
     return max(sizes)

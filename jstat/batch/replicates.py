@@ -11,13 +11,12 @@ import numpy as np
 from jax import Array, lax
 
 from jstat.batch.chunks import blank, chunk_size, store
+from jstat.core.compilation import OPTIONS
 from jstat.core.program import Code, Program
 
 # One call runs several chunks, to spread the cost of dispatch, within a bound on its output.
 _CHUNKS_PER_CALL = 64
 _BYTES_PER_CALL = 2**22
-# By default, XLA leaves half of each AVX-512 register unused.
-_COMPILER_OPTIONS = {"cpu": {"xla_cpu_prefer_vector_width": 512}}
 
 
 def map_traced(program: Program, key: Array, count: int, chunk: int | None) -> Any:
@@ -32,29 +31,26 @@ def map_threaded(program: Program, key: Array, count: int, chunk: int | None) ->
     XLA's own threads leave a quarter of the cores idle on small arrays.
     """
     devices = jax.local_devices()
-    if devices[0].platform == "cpu":
-        devices, workers = devices[:1], os.cpu_count() or 1
-    else:
-        workers = 2 * len(devices)  # one keeps the device busy while the other waits on a loop
+    on_cpu = devices[0].platform == "cpu"
+    # On a GPU, one thread keeps the device busy while the other waits on a loop's condition.
+    workers = (os.cpu_count() or 1) if on_cpu else 2 * len(devices)
     chunk, most = _plan(program.code, devices[0], chunk)
     chunks = -(-count // chunk)
     span = chunk * min(most, -(-chunks // workers))  # the replicates in one call
     placed = [jax.device_put((program, key), device) for device in devices[:chunks]]
     # Compiling here, not in the workers, keeps the caller's thread-local JAX settings.
-    jitted = _jitted_call(program.code, chunk, most, devices[0].platform)
+    jitted = _jitted_call(program.code, chunk, most)
     compiled = [jitted.lower(*args, np.uint32(0), np.uint32(0)).compile() for args in placed]
 
     def run(call: int) -> Any:
         start, slot = call * span, call % len(placed)
-        stop = min(start + span, count)
-        return jax.block_until_ready(
-            compiled[slot](*placed[slot], np.uint32(start), np.uint32(stop))
-        )
+        limits = np.uint32(start), np.uint32(min(start + span, count))
+        return jax.block_until_ready(compiled[slot](*placed[slot], *limits))
 
     with ThreadPoolExecutor(workers) as pool:
         pieces = list(pool.map(run, range(-(-count // span))))
     # On a CPU, NumPy joins thousands of pieces without compiling. Elsewhere they stay on device.
-    if devices[0].platform == "cpu":
+    if on_cpu:
         return jax.device_put(_join(np, jax.device_get(pieces), span, count))
     return _join_on_device(jax.device_put(pieces, devices[0]), span, count)
 
@@ -75,9 +71,10 @@ def _chunk(program: Program, key: Array, start: Array, stop: Array | int, chunk:
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _map_traced(program: Program, key: Array, count: int, chunk: int) -> Any:
     # With the checkpoint, a gradient keeps one chunk's intermediate values, not all replicates'.
-    body = jax.checkpoint(
-        lambda start: _chunk(program, key, start, count, chunk), prevent_cse=False
-    )
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def body(start: Array) -> Any:
+        return _chunk(program, key, start, count, chunk)
+
     values = lax.map(body, jnp.arange(0, count, chunk, dtype=jnp.uint32))
     return jax.tree.map(lambda v: lax.collapse(v, 0, 2)[:count], values)
 
@@ -91,7 +88,7 @@ def _plan(code: Code, device: Any, chunk: int | None) -> tuple[int, int]:
 
 
 @functools.lru_cache(maxsize=64)
-def _jitted_call(code: Code, chunk: int, most: int, platform: str) -> Any:
+def _jitted_call(code: Code, chunk: int, most: int) -> Any:
     """A function for the replicates from `start` to `stop`, so that no count recompiles it."""
 
     def call(program: Program, key: Array, start: Array, stop: Array) -> Any:
@@ -101,4 +98,4 @@ def _jitted_call(code: Code, chunk: int, most: int, platform: str) -> Any:
         chunks = (stop - start - 1) // chunk + 1
         return lax.fori_loop(np.uint32(0), chunks, fill, blank(code.output, most * chunk))
 
-    return jax.jit(call, compiler_options=_COMPILER_OPTIONS.get(platform))
+    return jax.jit(call, compiler_options=OPTIONS)

@@ -42,9 +42,8 @@ def sparse_jvp(fn: Callable[..., T], primals: Any, tangents: Any) -> T:
     moving = _moving(tangents)
 
     def restricted(values: dict[int, Array]) -> T:
-        return fn(
-            *jax.tree.unflatten(structure, [values.get(i, leaf) for i, leaf in enumerate(leaves)])
-        )
+        merged = [values.get(i, leaf) for i, leaf in enumerate(leaves)]
+        return fn(*jax.tree.unflatten(structure, merged))
 
     return jax.jvp(restricted, ({i: leaves[i] for i in moving},), (moving,))[1]
 
@@ -85,10 +84,9 @@ def _nan_unless_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     def touch(*args: Any) -> Array:
         # The gate has cut a failed fit off from its inputs. This is the path by which NaN reaches
         # each of them; the square carries it to second derivatives.
-        finite = [
-            (x, jnp.where(ok | ~jnp.isfinite(x), 0, x)) for x in jax.tree.leaves(args) if _real(x)
-        ]
-        return sum((jnp.sum(x + bounded**2) for x, bounded in finite), jnp.array(0.0))
+        reals = filter(_real, jax.tree.leaves(args))
+        terms = (x + jnp.where(ok | ~jnp.isfinite(x), 0, x) ** 2 for x in reals)
+        return sum(map(jnp.sum, terms), jnp.array(0.0))
 
     link = sparse_jvp(touch, args, tangents[2])
 

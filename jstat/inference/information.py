@@ -9,9 +9,10 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
+from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.inputs import as_numeric, as_params
-from jstat.core.precision import eps, full_precision
+from jstat.core.precision import eps
 from jstat.core.program import Program, trace
 from jstat.core.result import Result, deliver
 from jstat.core.status import Fault, Status, describe_failures, diagnose
@@ -176,8 +177,7 @@ def _checks(params: Any, n: Array, jacobian: Array) -> dict[Fault, Array]:
     }
 
 
-@jax.jit
-@full_precision
+@compiled()
 def _information(model: Program, params: Any, n: Array) -> _Information:
     def formula(model: Program, params: Any, n: Array) -> Array:
         jacobian = _jacobian(model, params)
@@ -196,8 +196,7 @@ def _quantities(of: Program | None, params: Any) -> tuple[Any, Array]:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, x.dtype), of(params)), slopes
 
 
-@jax.jit
-@full_precision
+@compiled()
 def _bound(model: Program, params: Any, n: Array, of: Program | None) -> Bound:
     jacobian, (value, slopes) = lax.stop_gradient(
         (_jacobian(model, params), _quantities(of, params))

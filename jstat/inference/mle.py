@@ -12,9 +12,10 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
+from jstat.core.compilation import compiled
 from jstat.core.control import replace_if
 from jstat.core.inputs import as_floats, as_numeric, as_params, check_per_row
-from jstat.core.precision import eps, full_precision
+from jstat.core.precision import eps
 from jstat.core.program import Program, trace
 from jstat.core.record import Record
 from jstat.core.result import deliver
@@ -145,9 +146,8 @@ class _Likelihood(Record):
     def loglik(self, x: Array) -> Array:
         terms = self.program(self.unravel(x), self.present())[0]
         weights = self.per_row(terms)
-        return jnp.sum(weights * jnp.where((weights != 0) | jnp.isfinite(terms), terms, 0)).astype(
-            x.dtype
-        )
+        usable = jnp.where((weights != 0) | jnp.isfinite(terms), terms, 0)
+        return jnp.sum(weights * usable).astype(x.dtype)
 
     def nobs(self) -> Array:
         terms = self.program.code.output[0]
@@ -168,12 +168,10 @@ class _Likelihood(Record):
         return jnp.einsum("rni,rnj->ij", rows * weights, rows).astype(x.dtype)
 
 
-@functools.partial(jax.jit, static_argnames="optimizer")
-@full_precision
+@compiled(static_argnums=(2,))
 def _mle(data: _Likelihood, max_steps: Array, optimizer: Any) -> Fit:
-    diagnosis, estimates, (x, _) = estimate(
-        functools.partial(_solve, optimizer), _formula, data, max_steps
-    )
+    solve = functools.partial(_solve, optimizer)
+    diagnosis, estimates, (x, _) = estimate(solve, _formula, data, max_steps)
     nobs = data.nobs().astype(x.dtype)
     return Fit(diagnosis=diagnosis, nobs=nobs, df_resid=nobs - len(x), **estimates)
 

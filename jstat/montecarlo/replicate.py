@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from jstat.batch.replicates import map_threaded, map_traced
+from jstat.core.compilation import is_eager
 from jstat.core.inputs import check_count
 from jstat.core.program import trace
 
@@ -51,10 +52,9 @@ def replicate(
     if "rbg" in str(jax.random.key_impl(key)):
         raise ValueError("key must be a threefry key: an rbg key's draws change with the chunks.")
     program = trace(fn, first)
-    traced = any(isinstance(value, jax.core.Tracer) for value in (first, *program.constants))
     # The threads gather their results in NumPy arrays, which cannot hold keys.
     dtypes = (leaf.dtype for leaf in jax.tree.leaves(program.code.output))
     has_keys = any(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) for dtype in dtypes)
-    return (map_traced if traced or has_keys else map_threaded)(
+    return (map_threaded if is_eager() and not has_keys else map_traced)(
         program, key, int(replicates), chunk
     )

@@ -5,14 +5,13 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jstat.core.compilation import compiled
 from jstat.core.inputs import check_choice
-from jstat.core.precision import full_precision
 from jstat.core.record import static
 from jstat.core.result import deliver
 from jstat.core.status import diagnose
@@ -133,8 +132,7 @@ class _Constants(NamedTuple):
     root: Array
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-@full_precision
+@compiled(static_argnums=(2, 3))
 def _glm(data: Data, max_steps: Array, name: str, optimizer: Any) -> GLMFit:
     solve = functools.partial(_solve, FAMILIES[name], optimizer)
     formula = functools.partial(_formula, FAMILIES[name])

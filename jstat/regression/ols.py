@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jstat.core.precision import eps, full_precision
+from jstat.core.compilation import compiled
+from jstat.core.precision import eps
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status, diagnose
 from jstat.core.tables import number
@@ -105,8 +105,7 @@ class _Constants(NamedTuple):
     solution: LeastSquares
 
 
-@jax.jit
-@full_precision
+@compiled()
 def _ols(data: Data) -> LinearFit:
     diagnosis, estimates, (_, total, solution) = estimate(_solve, _formula, data)
     return LinearFit(
