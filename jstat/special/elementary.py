@@ -44,16 +44,22 @@ def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
 
 @jax.custom_jvp
 def log(x: Array) -> Array:
-    """The natural logarithm. Subnormal numbers count as zero."""
+    """The natural logarithm."""
     info = jnp.finfo(x.dtype)
     integer = jnp.dtype(f"int{info.bits}")
-    bits = lax.bitcast_convert_type(x, integer)
+    raw = lax.bitcast_convert_type(x, integer)
+    # A subnormal number is its bits, read as an integer, times a power of two. Reading it so needs
+    # no arithmetic on it, which a GPU would do and a CPU would flush to zero.
+    subnormal, shift = raw < 2**info.nmant, info.dtype.type(2**info.nmant)
+    whole = lax.bitcast_convert_type(raw | shift.view(integer), x.dtype) - shift
+    bits = jnp.where(subnormal, lax.bitcast_convert_type(whole, integer), raw)
     exponent = (bits - info.dtype.type(math.sqrt(0.5)).view(integer)) >> info.nmant
     mantissa = lax.bitcast_convert_type(bits - (exponent << info.nmant), x.dtype)
     s = (mantissa - 1) / (mantissa + 1)
-    value = exponent.astype(jnp.int32).astype(x.dtype) * math.log(2) + 2 * (s + atanh_excess(s))
+    exponent = exponent.astype(jnp.int32) - jnp.where(subnormal, info.nmant - info.minexp, 0)
+    value = exponent.astype(x.dtype) * math.log(2) + 2 * (s + atanh_excess(s))
     edge = jnp.where(x >= 0, jnp.where(x < 1, -jnp.inf, x), jnp.nan)
-    return jnp.where((x >= info.tiny) & (x < jnp.inf), value, edge)
+    return jnp.where((raw > 0) & (x < jnp.inf), value, edge)
 
 
 log.defjvps(lambda dot, _, x: dot * divide(jnp.ones_like(x), x))

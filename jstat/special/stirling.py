@@ -55,7 +55,8 @@ def log_poisson_term(k: Array, rate: Array) -> Array:
     big, small = jnp.where(large, k, _LARGE), jnp.where(large, 0, k)
     mean = jnp.where(large, rate, _LARGE)
     stirling = -poisson_divergence(big, mean) - _series(big) - 0.5 * log(big) - LOG_SQRT_2PI
-    power = small * log(jnp.where((small == 0) & (rate == 0), 1, rate))
+    vanishing = (small == 0) & (rate < jnp.finfo(rate.dtype).tiny)  # where 1 / rate overflows
+    power = small * log(jnp.where(vanishing, 1, rate))
     return jnp.where(large, stirling, power - rate - small_log_factorial(small))
 
 

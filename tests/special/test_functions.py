@@ -38,6 +38,11 @@ def test_log_at_the_edges():
     assert_array_equal(found, [-np.inf, -np.inf, np.inf, np.nan, np.nan, np.nan])
 
 
+@pytest.mark.parametrize("x", [np.float32(1e-42), np.float64(1e-315)])
+def test_log_of_a_subnormal_number(x):
+    assert_allclose(jax.jit(elementary.log)(x), float(mp.log(float(x))), 4 * np.finfo(x.dtype).eps)
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-14), (np.float32, 5e-6)])
 def test_poisson_terms_do_not_cancel(dtype, tolerance):
     k = np.array([0, 0.3, 1, 9.9, 10, 11, 250, 1e6, 1e6 + 2000, 3], dtype)
