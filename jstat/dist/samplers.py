@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.core.precision import eps
-from jstat.special.elementary import cos_sin, log, log1p_excess
+from jstat.special.elementary import cos_sin, log, log1p_excess, log_of_normal
 from jstat.special.stirling import log_poisson_term
 
 Shape = tuple[int, ...]
@@ -40,7 +40,7 @@ def normal(key: Array, shape: Shape, dtype: Any) -> Array:
     """Standard normal draws, by the Box-Muller transform."""
     size = math.prod(shape)
     radial, angular = _bits(key, (2, -(-size // 2)), dtype)
-    radius = jnp.sqrt(-2 * log(_open_unit(radial, dtype)))
+    radius = jnp.sqrt(-2 * log_of_normal(_open_unit(radial, dtype)))
     # The angle covers one quadrant. Its two lowest bits pick a reflection and an exchange of axes.
     cosine, sine = cos_sin((4 * _open_unit(angular >> 2, dtype) - 0.5) * (math.pi / 2))
     cosine = jnp.where(angular & 1 == 0, cosine, -cosine)
@@ -71,7 +71,7 @@ def gamma(key: Array, a: Array, shape: Shape) -> Array:
         y = normal(first, shape, a.dtype) * lax.rsqrt(9 * d)
         # This is x²/2 + d(1 − v + log v) for v = (1 + y)³, arranged so that a large d is harmless.
         log_ratio = d * (3 * log1p_excess(y) + y * y * (1.5 - y))
-        return d * (1 + y) ** 3, log(uniform(second, shape, a.dtype)) < log_ratio
+        return d * (1 + y) ** 3, log_of_normal(uniform(second, shape, a.dtype)) < log_ratio
 
     pending = jnp.broadcast_to((a >= 1) & (a < jnp.inf), shape)
     return _rejection(key, propose, jnp.ones(shape, a.dtype), pending)

@@ -67,7 +67,11 @@ def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Probl
         found = factor(design, information, weigh, rows)
         effects = grad @ found.root
         step = -found.root @ effects
-        move = _root(design.sum(lambda Z, weights: jnp.sum(_moves(theta, step, Z, weights) ** 8)))
+
+        def powers(Z: Array, weights: Array, rows: Rows) -> Array:
+            return jnp.sum(_moves(theta, step, Z, weights, rows) ** 8)
+
+        move = _root(design.sum(powers, rows))
 
         # A move under 1 proves that the maximum exists: the residuals that it predicts keep their
         # signs, and are orthogonal to X. So under separation the moves never shrink.
@@ -90,9 +94,10 @@ def problem(family: Family, design: Design, rows: Rows, aliased: Array) -> Probl
     )
 
 
-def _moves(theta: Array, step: Array, Z: Array, weights: Array) -> Array:
+def _moves(theta: Array, step: Array, Z: Array, weights: Array, rows: Rows) -> Array:
     """What a step does to each η. That of a far outlier is judged relative to its size."""
-    return jnp.where(weights != 0, combine(step, Z) / (1 + 0.01 * jnp.abs(combine(theta, Z))), 0)
+    eta = rows.predictor(combine(theta, Z), weights)
+    return jnp.where(weights != 0, combine(step, Z) / (1 + 0.01 * jnp.abs(eta)), 0)
 
 
 def _root(eighth_powers: Array) -> Array:
@@ -112,11 +117,10 @@ def _separated(
     """Whether θ separates every row, or a step that gains nothing goes against no row."""
 
     def block(Z: Array, weights: Array, rows: Rows) -> tuple[Array, Array]:
-        edge, moves = family.edge(rows.y), _moves(theta, step, Z, weights)
-        unseparated = (weights != 0) & ~(edge * (combine(theta, Z)) > 0)
-        return jnp.sum(unseparated, dtype=Z.dtype), jnp.sum(
-            jnp.where(edge * moves > 0, 0, moves) ** 8
-        )
+        edge, moves = family.edge(rows.y), _moves(theta, step, Z, weights, rows)
+        unseparated = (weights != 0) & ~(edge * combine(theta, Z) > 0)
+        against = jnp.where(edge * moves > 0, 0, moves)
+        return jnp.sum(unseparated, dtype=Z.dtype), jnp.sum(against**8)
 
     unseparated, against = design.sum(block, rows)
     return (unseparated == 0) | (gains_nothing & (_root(against) < 0.01 * move))

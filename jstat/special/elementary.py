@@ -42,24 +42,30 @@ def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     return quotient, (a_dot - quotient * b_dot) * divide(jnp.ones_like(b), b)
 
 
-@jax.custom_jvp
-def log(x: Array) -> Array:
-    """The natural logarithm."""
-    info = jnp.finfo(x.dtype)
-    integer = jnp.dtype(f"int{info.bits}")
-    raw = lax.bitcast_convert_type(x, integer)
-    # A subnormal number is its bits, read as an integer, times a power of two. Reading it so needs
-    # no arithmetic on it, which a GPU would do and a CPU would flush to zero.
-    subnormal, shift = raw < 2**info.nmant, info.dtype.type(2**info.nmant)
-    whole = lax.bitcast_convert_type(raw | shift.view(integer), x.dtype) - shift
-    bits = jnp.where(subnormal, lax.bitcast_convert_type(whole, integer), raw)
+def log_of_normal(x: Array, shift: Array | int = 0) -> Array:
+    """log(x / 2^shift), for a positive normal float x. It has no checks and no derivative."""
+    info, integer = jnp.finfo(x.dtype), f"int{8 * x.dtype.itemsize}"
+    bits = lax.bitcast_convert_type(x, integer)
     exponent = (bits - info.dtype.type(math.sqrt(0.5)).view(integer)) >> info.nmant
     mantissa = lax.bitcast_convert_type(bits - (exponent << info.nmant), x.dtype)
     s = (mantissa - 1) / (mantissa + 1)
-    exponent = exponent.astype(jnp.int32) - jnp.where(subnormal, info.nmant - info.minexp, 0)
-    value = exponent.astype(x.dtype) * math.log(2) + 2 * (s + atanh_excess(s))
+    octaves = (exponent.astype(jnp.int32) - shift).astype(x.dtype)
+    return octaves * math.log(2) + 2 * (s + atanh_excess(s))
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """The natural logarithm."""
+    info, integer = jnp.finfo(x.dtype), f"int{8 * x.dtype.itemsize}"
+    bits = lax.bitcast_convert_type(x, integer)
+    # A subnormal number is its bits, read as an integer, times a power of two. Reading it so needs
+    # no arithmetic on it, which a GPU would do and a CPU would flush to zero.
+    subnormal, base = bits < 2**info.nmant, info.dtype.type(2**info.nmant)
+    whole = lax.bitcast_convert_type(bits | base.view(integer), x.dtype) - base
+    shift = jnp.where(subnormal, info.nmant - info.minexp, 0)
+    value = log_of_normal(jnp.where(subnormal, whole, x), shift)
     edge = jnp.where(x >= 0, jnp.where(x < 1, -jnp.inf, x), jnp.nan)
-    return jnp.where((raw > 0) & (x < jnp.inf), value, edge)
+    return jnp.where((bits > 0) & (x < jnp.inf), value, edge)
 
 
 log.defjvps(lambda dot, _, x: dot * divide(jnp.ones_like(x), x))

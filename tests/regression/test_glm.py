@@ -210,3 +210,9 @@ def test_a_row_that_is_predicted_absurdly_badly_has_a_finite_deviance():
     fit = jstat.glm(x, y, weights=trials, family="binomial")
     expected = -special.log_expit((2 * y - 1) * (fit.intercept + fit.coef * x)) @ trials
     assert_allclose([fit.deviance / 2, -fit.loglik], expected, 1e-12)
+
+
+def test_a_huge_offset_does_not_hide_separation():
+    x, y = np.repeat([0, 1], 4), [0, 1, 0, 1, 1, 1, 1, 1]
+    fit = jstat.glm(x, y, offset=np.full(8, -1e9), family="binomial", check=False)
+    assert fit.status == Status.SEPARATED
