@@ -8,7 +8,7 @@ import os
 
 import jax
 
-from jstat import dist, optim
+from jstat import dist, inference, optim
 from jstat.core.result import FitError, Result, check
 from jstat.core.status import Status
 from jstat.inference.fit import Fit
@@ -32,6 +32,7 @@ __all__ = [
     "dist",
     "fisher_information",
     "glm",
+    "inference",
     "mle",
     "ols",
     "optim",

@@ -32,7 +32,9 @@ def guard(ok: Array, fn: Callable[..., T], *args: Any) -> T:
     A failed member of a batch adds nothing to a gradient that does not use it, even in an input
     that the whole batch shares.
     """
-    gated = jax.tree.map(lambda x: jnp.where(ok, x, lax.stop_gradient(x)) if _real(x) else x, args)
+    gated = jax.tree.map(
+        lambda x: jnp.where(ok, x, lax.stop_gradient(x)) if _inexact(x) else x, args
+    )
     return _nan_unless(ok, fn(*gated), args)
 
 
@@ -48,13 +50,13 @@ def sparse_jvp(fn: Callable[..., T], primals: Any, tangents: Any) -> T:
     return jax.jvp(restricted, ({i: leaves[i] for i in moving},), (moving,))[1]
 
 
-def _real(x: Any) -> bool:
-    return jnp.issubdtype(jax.typeof(x).dtype, jnp.floating)
+def _inexact(x: Any) -> bool:
+    return jnp.issubdtype(jax.typeof(x).dtype, jnp.inexact)
 
 
 def _moving(tangents: Any) -> dict[int, Array]:
     leaves = enumerate(jax.tree.leaves(tangents))
-    return {i: dot for i, dot in leaves if not isinstance(dot, SymbolicZero) and _real(dot)}
+    return {i: dot for i, dot in leaves if not isinstance(dot, SymbolicZero) and _inexact(dot)}
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -84,9 +86,9 @@ def _nan_unless_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     def touch(*args: Any) -> Array:
         # The gate has cut a failed fit off from its inputs. This is the path by which NaN reaches
         # each of them; the square carries it to second derivatives.
-        reals = filter(_real, jax.tree.leaves(args))
-        terms = (x + jnp.where(ok | ~jnp.isfinite(x), 0, x) ** 2 for x in reals)
-        return sum(map(jnp.sum, terms), jnp.array(0.0))
+        numbers = filter(_inexact, jax.tree.leaves(args))
+        terms = (x + jnp.where(ok | ~jnp.isfinite(x), 0, x) ** 2 for x in numbers)
+        return sum((jnp.sum(term).real for term in terms), jnp.array(0.0))
 
     link = sparse_jvp(touch, args, tangents[2])
 

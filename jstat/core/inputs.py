@@ -14,9 +14,13 @@ _ALIGNMENT = 64
 _LARGE_BYTES = 2**20
 
 
-def as_numeric(name: str, value: Any) -> Any:
-    """`value` as a real array that the caller cannot change. Missing entries become NaN."""
-    return owned(_as_real(name, value))
+def as_numeric(name: str, value: Any, *, real: bool = True) -> Any:
+    """`value` as an array that the caller cannot change. Missing entries become NaN.
+
+    Complex numbers are refused unless `real` is False.
+    """
+    value = value if isinstance(value, jax.Array) else _from_host(name, value)
+    return owned(value if not real and jnp.iscomplexobj(value) else _as_real(name, value))
 
 
 def owned(array: Any) -> Any:
@@ -36,7 +40,7 @@ def as_floats(**named: Any) -> list[Any]:
 
 
 def float_dtype(*values: Any) -> np.dtype:
-    """The dtype in which to compute on `values`. Python scalars follow the arrays beside them."""
+    """The real dtype in which to compute on `values`. Python scalars follow the arrays."""
     strong = (v.dtype for v in values if hasattr(v, "dtype") and not getattr(v, "weak_type", False))
     return jax.dtypes.canonicalize_dtype(_widest_float(frozenset(strong)))
 
@@ -112,8 +116,8 @@ def _is_real(dtype: np.dtype) -> bool:
 
 @functools.cache
 def _widest_float(dtypes: frozenset[np.dtype]) -> type:
-    sizes = [dtype.itemsize for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)]
-    return np.float32 if sizes and max(sizes) <= 4 else np.float64
+    bits = [jnp.finfo(dtype).bits for dtype in dtypes if jnp.issubdtype(dtype, jnp.inexact)]
+    return np.float32 if bits and max(bits) <= 32 else np.float64
 
 
 def _cast(array: Any, dtype: np.dtype) -> Any:

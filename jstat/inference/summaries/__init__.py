@@ -1,0 +1,3 @@
+"""Summaries of a sample."""
+
+__all__: list[str] = []

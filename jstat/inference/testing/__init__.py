@@ -1,0 +1,3 @@
+"""Hypothesis tests, detection and power."""
+
+__all__: list[str] = []
