@@ -1,3 +1,5 @@
 """Hypothesis tests, detection and power."""
 
-__all__: list[str] = []
+from jstat.inference.testing.result import HypothesisTest
+
+__all__ = ["HypothesisTest"]

@@ -1,0 +1,52 @@
+"""What all hypothesis tests return."""
+
+import numpy as np
+from jax import Array
+
+from jstat.core.inputs import check_level
+from jstat.core.record import static
+from jstat.core.result import Result
+from jstat.core.status import describe_failures
+from jstat.core.tables import number
+
+
+class HypothesisTest(Result):
+    """The outcome of a test. If it failed, every number is NaN.
+
+    Attributes:
+        statistic: The test statistic.
+        df: The degrees of freedom of its null law: one number, two for an F statistic, or None
+            where the law has none.
+        pvalue: The null probability of a statistic at least as extreme.
+        title: The test's name.
+    """
+
+    statistic: Array
+    df: Array | None
+    pvalue: Array
+    title: str = static()
+
+    def summary(self, *, level: float = 0.95) -> str:
+        """The outcome in words, or for a batch, how often it rejects at size 1 − `level`."""
+        check_level(level)
+        if self.status.ndim:
+            return self._batch_summary(1 - level)
+        if not self.ok:
+            return f"{self.title} failed: {self.diagnosis.message()}"
+        parts = [f"statistic {number(float(self.statistic))}"]
+        if self.df is not None:
+            parts.append("df " + " and ".join(f"{df:,.6g}" for df in np.ravel(self.df)))
+        parts.append(f"p-value {number(float(self.pvalue), 3)}")
+        return "\n".join([self.title, ", ".join(parts), *self._notes(level)])
+
+    def _batch_summary(self, size: float) -> str:
+        ok = np.asarray(self.ok)
+        head = f"{self.title}: {ok.size:,} tests, failures: {describe_failures(self.status)}"
+        if not ok.any():
+            return head
+        rate = np.mean(np.asarray(self.pvalue)[ok] <= size)
+        return f"{head}\nrejection rate {number(rate)} at size {size:.4g}"
+
+    def _notes(self, level: float) -> list[str]:
+        """More lines for the summary of one test that succeeded."""
+        return []
