@@ -29,7 +29,7 @@ def chunk_size(jaxpr: Jaxpr, device: Any) -> int:
     else:
         memory = (device.memory_stats() or {}).get("bytes_limit", _GPU_UNKNOWN_MEMORY)
         budget, most = memory * _GPU_MEMORY_SHARE, _GPU_MAX_CHUNK
-    return min(2 ** int(math.log2(max(budget / _largest_array(jaxpr), 1))), most)
+    return min(2 ** int(math.log2(max(budget / largest_array(jaxpr), 1))), most)
 
 
 def chunked_under_vmap(fn: Callable[..., T]) -> Callable[..., T]:
@@ -82,11 +82,12 @@ def _member(batch: Array) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(batch.shape[1:], batch.dtype, weak_type=jax.typeof(batch).weak_type)
 
 
-def _largest_array(jaxpr: Jaxpr) -> int:
+def largest_array(jaxpr: Jaxpr) -> int:
+    """The bytes in the largest array that `jaxpr` makes."""
     sizes = [1]
     for eqn in jaxpr.eqns:
         arrays = (var.aval for var in eqn.outvars if isinstance(var.aval, jax.core.ShapedArray))
         sizes += [array.size * array.dtype.itemsize for array in arrays]
         inner = (p for p in jax.tree.leaves(eqn.params) if isinstance(p, ClosedJaxpr | Jaxpr))
-        sizes += [_largest_array(p.jaxpr if isinstance(p, ClosedJaxpr) else p) for p in inner]
+        sizes += [largest_array(p.jaxpr if isinstance(p, ClosedJaxpr) else p) for p in inner]
     return max(sizes)

@@ -1,0 +1,81 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.contract.registry import CASES
+
+N = 48
+
+# These programs are large and run a few times, so they are compiled without optimization.
+_QUICK = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+if jax.__version_info__ < (0, 11):
+    _QUICK["xla_cpu_use_fusion_emitters"] = False
+
+
+class Subject:
+    """A case with its compiled programs, which all its tests share."""
+
+    jit = staticmethod(functools.partial(jax.jit, compiler_options=_QUICK))
+
+    def __init__(self, case):
+        self.case = case
+        self._derivatives = self.jit(self._differentiate)
+
+    def draw(self, seed=0, n=N):
+        return self.case.draw(np.random.default_rng(seed), n)
+
+    def weighted(self, seed=0):
+        """Data with frequency weights, if the estimator takes them."""
+        weights = {"freq_weights": np.random.default_rng(1).uniform(0.5, 2, N)}
+        return self.draw(seed) | ({} if "weights" in self.case.exempt else weights)
+
+    def values(self, data, **options):
+        return self.case.numbers(self.case.call(data, **options))
+
+    def total(self, values):
+        """A scalar that depends on every estimate."""
+        return jnp.sum(jnp.cos(jnp.arange(values.size, dtype=values.dtype)) * values)
+
+    def direction(self, data):
+        rng, fixed = np.random.default_rng(2), self.case.fixed
+        return {k: rng.normal(size=np.shape(v)) * (k not in fixed) for k, v in data.items()}
+
+    def derivatives(self, data, neighbour=None):
+        """(values, gradient of their total), and the derivatives of both along `direction`.
+
+        The call is one of two in a batch, and the derivatives are in an input that both share.
+        """
+        batch = jax.tree.map(lambda *v: np.stack(v), data, neighbour or data)
+        return self._derivatives(batch, self.direction(data))
+
+    def _differentiate(self, batch, direction):
+        def first(shift):
+            values = jax.vmap(lambda data: self.values(jax.tree.map(jnp.add, data, shift)))(batch)
+            return self.total(values[0]), values[0]
+
+        def both(shift):
+            return jax.grad(first, has_aux=True)(shift)[::-1]
+
+        zero = jax.tree.map(jnp.zeros_like, direction)
+        if "derivatives" in self.case.exempt:
+            return (first(zero)[1], None), None
+        return jax.jvp(both, (zero,), (direction,))
+
+
+@functools.lru_cache(maxsize=1)
+def _subject(name):
+    jax.clear_caches()
+    return Subject(CASES[name])
+
+
+@pytest.fixture
+def subject(name):
+    return _subject(name)
+
+
+@pytest.fixture
+def case(name):
+    return CASES[name]
