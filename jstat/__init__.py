@@ -14,6 +14,7 @@ from jstat.core.status import Status
 from jstat.inference.fit import Fit
 from jstat.inference.information import cramer_rao, fisher_information
 from jstat.inference.mle import mle
+from jstat.inference.testing.means import t_test
 from jstat.montecarlo.replicate import replicate
 from jstat.montecarlo.study import study
 from jstat.regression.glm import glm
@@ -38,4 +39,5 @@ __all__ = [
     "optim",
     "replicate",
     "study",
+    "t_test",
 ]

@@ -1,15 +1,18 @@
 """Measures of an estimator's performance, each with its Monte Carlo standard error."""
 
+import functools
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.core.precision import power_of_two
+from jstat.core.inputs import float_dtype
+from jstat.core.precision import full_precision, power_of_two
 from jstat.core.record import Record
 from jstat.core.status import Status
 from jstat.inference.fit import safe_sqrt
+from jstat.inference.testing.result import rejects
 
 Measured = tuple[Array, Array]
 
@@ -18,16 +21,18 @@ class Outcomes(Record):
     """What one method gave on each of R replicates, for k flattened estimates.
 
     Attributes:
-        estimates: `(R, k)`.
+        estimates: `(R, k)`, unless the method returned a test.
         stderr: `(R, k)`, if the method returned a fit.
         covered: Whether the interval held the truth, `(R, k)`, if there are both.
         status: `(R,)`.
+        pvalue: `(R,)`, if the method returned a test.
     """
 
-    estimates: Array
+    estimates: Array | None
     stderr: Array | None
     covered: Array | None
     status: Array
+    pvalue: Array | None = None
 
 
 class _Sample:
@@ -57,6 +62,20 @@ class _Sample:
         variance = self.average(squares) * n / (n - 1)
         return variance, safe_sqrt((self.average(squares**2) - variance**2 * (n - 3) / (n - 1)) / n)
 
+    def products(self, values: Array, ddof: int) -> Measured:
+        """The mean of v vᵀ over the rows v, with divisor `count − ddof`, in the original units."""
+        n, values = self.count, jnp.where(self.ok, values, 0)
+        mean = values.T @ values / (n - ddof)
+        fourth = (values**2).T @ values**2 / n
+        squares = jnp.diagonal(mean)
+        # At each i = j, these are the errors of `mean` and of `variance`.
+        if ddof:
+            spread = (fourth - (mean**2 * (n - 2) - jnp.outer(squares, squares)) / (n - 1)) / n
+        else:
+            spread = (fourth - mean**2) / (n - 1)
+        error = safe_sqrt(jnp.maximum(spread, 0))
+        return mean * self.unit * self.unit[:, None], error * self.unit * self.unit[:, None]
+
     def restore(self, measured: Measured, power: int = 1) -> Measured:
         return measured[0] * self.unit**power, measured[1] * self.unit**power
 
@@ -79,18 +98,30 @@ MEASURES: dict[str, tuple[str, Callable[[_Sample], Measured]]] = {
     "model_se": ("stderr", lambda s: s.restore(_root(s.mean(s.values**2)))),
     "mse": ("errors", lambda s: s.restore(s.mean(s.values**2), 2)),
     "coverage": ("covered", _mean),
+    "rejection_rate": ("rejected", lambda s: jax.tree.map(jnp.squeeze, _mean(s))),
+}
+# These have an entry for each pair of estimates, so they are found only on request.
+MATRICES: dict[str, tuple[str, Callable[[_Sample], Measured]]] = {
+    "covariance": ("estimates", lambda s: s.products(s.centered(s.values), 1)),
+    "mse_matrix": ("errors", lambda s: s.products(s.values, 0)),
 }
 
 
-@jax.jit
-def measure_all(outcomes: Outcomes, truth: Array | None) -> dict[str, Measured]:
+@functools.partial(jax.jit, static_argnames="matrices")
+@full_precision
+def measure_all(
+    outcomes: Outcomes, truth: Array | None, level: float, *, matrices: bool = False
+) -> dict[str, Measured]:
     """Every measure that these outcomes allow, over the replicates that succeeded."""
-    ok, dtype = outcomes.status == Status.OK.value, outcomes.estimates.dtype
+    estimates, pvalue = outcomes.estimates, outcomes.pvalue
+    ok, dtype = outcomes.status == Status.OK.value, float_dtype(estimates, pvalue)
     quantities = {
-        "estimates": outcomes.estimates,
-        "errors": None if truth is None else outcomes.estimates - truth,
+        "estimates": estimates,
+        "errors": None if truth is None or estimates is None else estimates - truth,
         "stderr": outcomes.stderr,
         "covered": outcomes.covered,
+        "rejected": None if pvalue is None else rejects(pvalue, level)[:, None],
     }
     samples = {k: _Sample(v.astype(dtype), ok) for k, v in quantities.items() if v is not None}
-    return {name: fn(samples[of]) for name, (of, fn) in MEASURES.items() if of in samples}
+    wanted = MATRICES if matrices else MEASURES
+    return {name: fn(samples[of]) for name, (of, fn) in wanted.items() if of in samples}

@@ -1,4 +1,4 @@
-"""Monte Carlo studies of estimators."""
+"""Monte Carlo studies of estimators and tests."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,7 +15,8 @@ from jstat.core.result import Result
 from jstat.core.status import Status, count_failures, describe_failures
 from jstat.core.tables import choose_names, entry_names, table, with_error
 from jstat.inference.fit import Fit
-from jstat.montecarlo.measures import MEASURES, Outcomes, measure_all
+from jstat.inference.testing.result import HypothesisTest
+from jstat.montecarlo.measures import MATRICES, MEASURES, Measured, Outcomes, measure_all
 from jstat.montecarlo.replicate import replicate
 
 
@@ -23,9 +24,10 @@ class Study(Record):
     """The outcomes of a study. Measures use the replicates on which a method succeeded.
 
     Attributes:
-        outcomes: For each method, its `estimates`, `stderr`, `covered` and `status` by replicate.
+        outcomes: For each method, its `estimates`, `stderr`, `covered`, `status` and `pvalue`
+            by replicate.
         truth: The true values, if they were given.
-        level: The confidence level of the intervals.
+        level: The confidence level of the intervals, and 1 less the size of the tests.
         methods: The methods' names, in the order given.
     """
 
@@ -39,17 +41,20 @@ class Study(Record):
 
         Args:
             name: `"mean"`, `"bias"`, `"variance"`, `"empirical_se"`, `"model_se"` (the root mean
-                square of the reported standard errors), `"mse"` or `"coverage"`.
+                square of the reported standard errors), `"mse"` or `"coverage"`. A test has one
+                `"rejection_rate"`. `"covariance"` and `"mse_matrix"` are `(k, k)`, in the order of
+                `jax.flatten_util.ravel_pytree`.
             method: The method's name, which may be left out if there is only one.
         """
-        check_choice("name", name, MEASURES)
-        measures = self._measures(method)
+        check_choice("name", name, MEASURES | MATRICES)
+        measures = self._measures(method, matrices=name in MATRICES)
         if name not in measures:
             raise ValueError(
                 f"This study has no {name!r}. Bias, MSE and coverage need truth=. Model standard "
-                "errors and coverage need a method that returns a fit."
+                "errors and coverage need a method that returns a fit. A method that returns a "
+                "test has a rejection rate, and nothing else."
             )
-        if self.truth is None:
+        if self.truth is None or name in MATRICES or name == "rejection_rate":
             return measures[name]
         unravel = ravel_pytree(self.truth)[1]
         return unravel(measures[name][0]), unravel(measures[name][1])
@@ -66,16 +71,19 @@ class Study(Record):
             "model_se": "model SE",
             "mse": "MSE",
             "coverage": f"{100 * self.level:.4g}% coverage",
+            "rejection_rate": "rejection rate",
         }
         replicates = len(self._outcomes(self.methods[0]).status)
         blocks = [f"{replicates:,} replicates, with Monte Carlo standard errors in brackets"]
         for method in self.methods:
             measures = self._measures(method)
             columns = {t: with_error(*measures[m]) for m, t in titles.items() if m in measures}
-            layout = measures["mean"][0] if self.truth is None else self.truth
-            labels = [
-                row for name in choose_names(names, entry_names(layout)) for row in (name, "")
-            ]
+            if "rejection_rate" in measures:
+                rows = [f"size {1 - self.level:.4g}"]
+            else:
+                layout = measures["mean"][0] if self.truth is None else self.truth
+                rows = choose_names(names, entry_names(layout))
+            labels = [label for row in rows for label in (row, "")]
             failures = describe_failures(self.outcomes[method].status)
             blocks.append(f"{method} (failures: {failures})\n{table(labels, columns)}")
         return "\n\n".join(blocks)
@@ -85,9 +93,9 @@ class Study(Record):
         check_choice("method", name, self.methods)
         return self.outcomes[str(name)]
 
-    def _measures(self, method: str | None) -> dict[str, tuple[Array, Array]]:
+    def _measures(self, method: str | None, matrices: bool = False) -> dict[str, Measured]:
         truth = None if self.truth is None else ravel_pytree(self.truth)[0]
-        return measure_all(self._outcomes(method), truth)
+        return measure_all(self._outcomes(method), truth, self.level, matrices=matrices)
 
 
 def study(
@@ -106,12 +114,13 @@ def study(
 
     Args:
         simulate: Maps a key to a data set. A tuple is unpacked into each method's arguments.
-        methods: Functions of the data, by name. Each returns a fit, or bare estimates as an array
-            or pytree. A replicate whose estimates are not all finite counts as a failure.
+        methods: Functions of the data, by name. Each returns a fit, a test, or bare estimates as
+            an array or pytree. A replicate whose estimates are not all finite counts as a failure.
         key: A key from `jax.random.key`.
         replicates: How many data sets.
         truth: The values being estimated, in the form of the estimates.
-        level: The confidence level of the intervals whose coverage is measured.
+        level: The confidence level of the intervals whose coverage is measured. A test rejects
+            when its p-value is at most 1 − `level`.
         chunk: How many replicates to vectorize at once.
 
     >>> import jax, jax.numpy as jnp, jstat
@@ -143,9 +152,15 @@ def study(
 
 
 def _outcome(method: str, result: Any, truth: Any, level: float) -> Outcomes:
-    fitted = isinstance(result, Fit)
-    if (isinstance(result, Result) and not fitted) or (fitted and result.status.ndim):
-        raise ValueError(f"methods[{method!r}] must return one fit, or the estimates themselves.")
+    fitted, tested = isinstance(result, Fit), isinstance(result, HypothesisTest)
+    if isinstance(result, Result) and (not (fitted or tested) or result.status.ndim):
+        raise ValueError(
+            f"methods[{method!r}] must return one fit, one test, or the estimates themselves."
+        )
+    if tested:
+        lost = jnp.where(jnp.isnan(result.pvalue), Status.NON_FINITE.value, Status.OK.value)
+        status = jnp.where(result.ok, lost, result.status).astype(jnp.int32)
+        return Outcomes(None, None, None, status, result.pvalue)
     params = result.params if fitted else result
     estimates = ravel_pytree(params)[0]
     estimates = estimates.astype(float_dtype(estimates))

@@ -1,3 +1,6 @@
 """Summaries of a sample."""
 
-__all__: list[str] = []
+from jstat.inference.summaries.covariances import autocovariance, moments
+from jstat.inference.summaries.frequencies import ecdf, histogram
+
+__all__ = ["autocovariance", "ecdf", "histogram", "moments"]

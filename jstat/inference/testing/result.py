@@ -1,9 +1,12 @@
 """What all hypothesis tests return."""
 
+from typing import Any
+
 import numpy as np
 from jax import Array
 
 from jstat.core.inputs import check_level
+from jstat.core.precision import eps
 from jstat.core.record import static
 from jstat.core.result import Result
 from jstat.core.status import describe_failures
@@ -30,7 +33,7 @@ class HypothesisTest(Result):
         """The outcome in words, or for a batch, how often it rejects at size 1 − `level`."""
         check_level(level)
         if self.status.ndim:
-            return self._batch_summary(1 - level)
+            return self._batch_summary(level)
         if not self.ok:
             return f"{self.title} failed: {self.diagnosis.message()}"
         parts = [f"statistic {number(float(self.statistic))}"]
@@ -39,14 +42,22 @@ class HypothesisTest(Result):
         parts.append(f"p-value {number(float(self.pvalue), 3)}")
         return "\n".join([self.title, ", ".join(parts), *self._notes(level)])
 
-    def _batch_summary(self, size: float) -> str:
+    def _batch_summary(self, level: float) -> str:
         ok = np.asarray(self.ok)
         head = f"{self.title}: {ok.size:,} tests, failures: {describe_failures(self.status)}"
         if not ok.any():
             return head
-        rate = np.mean(np.asarray(self.pvalue)[ok] <= size)
-        return f"{head}\nrejection rate {number(rate)} at size {size:.4g}"
+        rate = np.mean(rejects(np.asarray(self.pvalue)[ok], level))
+        return f"{head}\nrejection rate {number(rate)} at size {1 - level:.4g}"
 
     def _notes(self, level: float) -> list[str]:
         """More lines for the summary of one test that succeeded."""
         return []
+
+
+def rejects(pvalue: Any, level: Any) -> Any:
+    """Whether `pvalue` is at most 1 − `level`.
+
+    An exact test can give just that size, as 1/10 at level 0.9, so rounding must not decide.
+    """
+    return pvalue <= (1 - level) * (1 + eps(pvalue, 0.75))

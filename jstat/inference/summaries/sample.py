@@ -1,0 +1,132 @@
+"""A weighted sample in standard units, from which moments can be formed without loss."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jstat.core.inputs import as_numeric, check_per_row
+from jstat.core.precision import eps, power_of_two
+from jstat.core.record import Record
+from jstat.core.status import Fault
+from jstat.inference.faults import non_finite, weight_checks
+from jstat.linalg.design import usable
+
+
+class Sample(Record):
+    """Rows x, `(n,)` or `(n, p)`, written as `center + unit · z`.
+
+    The centre is the mean to within rounding, and the unit a power of two. Both are constants to
+    autodiff, so every moment below has the derivatives of its textbook formula.
+
+    Attributes:
+        z: The standardized rows, with zero in place of junk in an absent row.
+        shares: The weights over their sum, shaped to broadcast against `z`.
+        count: The sum of the weights.
+        center: The origin of each column.
+        unit: The scale of each column.
+        size: The largest magnitude in each column. It is not finite if a present entry is not.
+    """
+
+    z: Array
+    shares: Array
+    count: Array
+    center: Array
+    unit: Array
+    size: Array
+
+    @classmethod
+    def of(cls, x: Array, freq_weights: Array | None = None) -> Self:
+        """Standardize the rows of `x`, each of which occurs `freq_weights` times."""
+        present = lax.stop_gradient(x)
+        if freq_weights is None:
+            count = jnp.asarray(len(x), x.dtype)
+            shares = 1 / count
+        else:
+            count = jnp.sum(freq_weights)
+            shares = (freq_weights / count).reshape(-1, *[1] * (x.ndim - 1))
+            present = jnp.where(shares != 0, present, 0)
+        size = jnp.max(jnp.abs(present), axis=0)
+        # The reciprocal of the dtype's largest power of two would be flushed to zero.
+        unit = power_of_two(jnp.minimum(size, jnp.finfo(x.dtype).max / 4))
+        center = jnp.sum(lax.stop_gradient(shares) * (present * (1 / unit)), axis=0)
+        z = x * (1 / unit) - center
+        z = z if freq_weights is None else usable(shares, z)
+        return cls(z, shares, count, center * unit, unit, size)
+
+    def average(self, values: Array) -> Array:
+        """The weighted mean of values that are shaped like `z`."""
+        if self.shares.ndim:
+            return jnp.sum(self.shares * values, axis=0)
+        return jnp.sum(values, axis=0) / self.count
+
+    @property
+    def excess(self) -> Array:
+        """The mean less `center`: the digits that a float of the mean's size cannot hold."""
+        return self.unit * self.average(self.z)
+
+    @property
+    def mean(self) -> Array:
+        return self.center + self.excess
+
+    @property
+    def deviations(self) -> Array:
+        """x less its mean, in units of `unit`."""
+        return self.z - self.average(self.z)
+
+    @property
+    def mean_square(self) -> Array:
+        """The variance with divisor `count`, in units of `unit`²."""
+        return self.average(self.deviations**2)
+
+    def variance(self, ddof: Array | float = 1) -> Array:
+        """The variance with divisor `count − ddof`, in units of `unit`²."""
+        return self.mean_square * (self.count / (self.count - ddof))
+
+    def covariance(self, ddof: Array | float = 1) -> Array:
+        """The covariance of the columns, `(p, p)`, with entry (i, j) in units of unitᵢ · unitⱼ."""
+        deviations = self.deviations
+        products = (self.shares * deviations).T @ deviations
+        return (products + products.T) / 2 * (self.count / (self.count - ddof))
+
+    @property
+    def constant(self) -> Array:
+        """Whether a column varies by no more than its rounding error."""
+        return self.mean_square <= (rounding(self.size) / self.unit) ** 2
+
+
+def rounding(size: Array) -> Array:
+    """The spread that rounding alone can give to numbers of this size."""
+    return 2 * eps(size) * size
+
+
+def check_vector(name: str, x: Array, freq_weights: Array | None = None) -> None:
+    """Raise unless `x` is a vector with at least one entry, and any weights match it."""
+    if x.ndim != 1 or not x.size:
+        raise ValueError(
+            f"{name} must be a vector with at least one entry, but has shape {x.shape}. "
+            "Use jax.vmap for a batch."
+        )
+    check_per_row(len(x), {"freq_weights": freq_weights})
+
+
+def as_numbers(dtype: Any, **named: Any) -> list[Any]:
+    """Options that are single numbers, in the data's `dtype`, so that no new value recompiles."""
+    numbers = {name: as_numeric(name, value) for name, value in named.items()}
+    for name, number in numbers.items():
+        if number.ndim:
+            raise ValueError(
+                f"{name} must be one number, but has shape {number.shape}. Use jax.vmap for many."
+            )
+    return [number.astype(dtype) for number in numbers.values()]
+
+
+def row_checks(freq_weights: Array | None, **rows: Any) -> dict[Fault, Array]:
+    """The checks on the weights, and that each array is finite in the rows that are present."""
+    checks = weight_checks(freq_weights=freq_weights)
+    for name, values in rows.items():
+        bad = ~jnp.isfinite(values).reshape(len(values), -1).all(axis=1)
+        checks[non_finite(name)] = jnp.any(
+            bad if freq_weights is None else bad & (freq_weights != 0)
+        )
+    return checks

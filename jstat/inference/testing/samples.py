@@ -1,0 +1,75 @@
+"""The data of a test on one sample or two, and what can be wrong with them."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.core.inputs import as_floats
+from jstat.core.record import Record
+from jstat.core.status import Fault, Status
+from jstat.inference.summaries.sample import Sample, check_vector, row_checks
+
+CONSTANT = Fault(
+    Status.DEGENERATE,
+    "The data are constant, at least to within rounding, so there is no spread to test against. "
+    "If they have a large offset, subtract it before they are rounded.",
+)
+TOO_FEW = Fault(
+    Status.DEGENERATE, "There are too few observations to estimate the spread. Get more rows."
+)
+
+
+class Samples(Record):
+    """One sample, or two, with their frequency weights. Paired samples share `x_weights`."""
+
+    x: Array
+    y: Array | None
+    x_weights: Array | None
+    y_weights: Array | None
+
+    @classmethod
+    def of(
+        cls,
+        x: Any,
+        y: Any,
+        freq_weights: Any,
+        *,
+        paired: bool = False,
+        names: tuple[str, str] = ("x", "y"),
+    ) -> Self:
+        """Convert and check a test's arguments. Independent samples take a pair of weights."""
+        pair = freq_weights, None
+        if y is not None and not paired and freq_weights is not None:
+            if not isinstance(freq_weights, tuple | list) or len(freq_weights) != 2:
+                raise ValueError(
+                    "freq_weights must be a pair for two independent samples: a vector, or None, "
+                    "for each."
+                )
+            pair = freq_weights[0], freq_weights[1]
+        labels = *names, "freq_weights", "freq_weights[1]"
+        x, y, x_weights, y_weights = as_floats(**dict(zip(labels, (x, y, *pair), strict=True)))
+        check_vector(names[0], x, x_weights)
+        if paired and (y is None or y.shape != x.shape):
+            raise ValueError(f"y must have one value for each of x, so shape {x.shape}.")
+        if y is not None:
+            check_vector(names[1], y, y_weights)
+        return cls(x, y, x_weights, y_weights)
+
+    def each(self) -> list[Sample]:
+        """Each of the independent samples, standardized."""
+        pairs = (self.x, self.x_weights), (self.y, self.y_weights)
+        return [Sample.of(values, weights) for values, weights in pairs if values is not None]
+
+    def checks(self) -> dict[Fault, Array]:
+        """The checks on the weights and the values of independent samples."""
+        checks = row_checks(self.x_weights, x=self.x)
+        if self.y is not None:
+            for fault, found in row_checks(self.y_weights, y=self.y).items():
+                checks[fault] = checks.get(fault, False) | found
+        return checks
+
+
+def too_few(*counts: Array, least: float = 1) -> Array:
+    """Whether any count is `least` or less."""
+    return jnp.min(jnp.stack(counts)) <= least
