@@ -1,7 +1,33 @@
 """Probability laws. Each is a pytree whose parameters broadcast against one another."""
 
-from jstat.dist.continuous import Gamma, Normal, StudentT, Uniform
-from jstat.dist.discrete import Bernoulli, Poisson
+from jstat.dist.beta import Beta, F
+from jstat.dist.categorical import Categorical
+from jstat.dist.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
+from jstat.dist.elementary import Laplace, LogNormal, Normal, Uniform, Weibull
+from jstat.dist.gamma import ChiSquared, Exponential, Gamma, Maxwell
 from jstat.dist.law import Law
+from jstat.dist.multivariate import ComplexNormal, MultivariateNormal
+from jstat.dist.student import StudentT
 
-__all__ = ["Bernoulli", "Gamma", "Law", "Normal", "Poisson", "StudentT", "Uniform"]
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "ChiSquared",
+    "ComplexNormal",
+    "Exponential",
+    "F",
+    "Gamma",
+    "Laplace",
+    "Law",
+    "LogNormal",
+    "Maxwell",
+    "MultivariateNormal",
+    "NegativeBinomial",
+    "Normal",
+    "Poisson",
+    "StudentT",
+    "Uniform",
+    "Weibull",
+]

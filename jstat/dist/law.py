@@ -3,8 +3,8 @@
 import abc
 import functools
 import numbers
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,22 +12,32 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jstat.core.inputs import as_numeric, float_dtype
+from jstat.core.inputs import as_numeric
+from jstat.core.precision import full_precision
+from jstat.dist.parameters import as_float, nan_unless
+
+Shape = tuple[int, ...]
 
 
 class Law(abc.ABC):
-    """An array of independent random variables.
+    """An array of independent random variables, or of independent random vectors.
 
     Every method acts elementwise, and can be differentiated in its argument and in the parameters.
-    Where a parameter is invalid, the result is NaN.
+    Where a parameter is invalid, the result is NaN. Tails, quantiles and `expect` are for laws of
+    one real number.
     """
 
+    # The parameters that have axes of their own behind the batch's, and how many.
+    _own_axes: ClassVar[dict[str, int]] = {}
+    # The parameters and arguments that may be complex.
+    _complex: ClassVar[tuple[str, ...]] = ()
+
     def __init__(self, **params: Any) -> None:
-        vars(self).update({name: _operand(name, value) for name, value in params.items()})
-        shapes = {name: np.shape(value) for name, value in vars(self).items()}
+        vars(self).update({name: self._operand(name, value) for name, value in params.items()})
         try:
-            np.broadcast_shapes(*shapes.values())
+            _ = self.batch_shape
         except ValueError:
+            shapes = {name: np.shape(value) for name, value in vars(self).items()}
             raise ValueError(f"The parameters' shapes do not broadcast: {shapes}.") from None
 
     def __init_subclass__(cls) -> None:
@@ -46,107 +56,206 @@ class Law(abc.ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in vars(self).items())})"
 
+    @property
+    def batch_shape(self) -> Shape:
+        """The shape of the array of independent variables."""
+        shapes = ((np.shape(v), self._own_axes.get(name, 0)) for name, v in vars(self).items())
+        return np.broadcast_shapes(*(shape[: len(shape) - own] for shape, own in shapes))
+
+    @property
+    def event_shape(self) -> Shape:
+        """The shape of one variable: `(m,)` for a vector, and `()` for a number."""
+        return ()
+
     def log_prob(self, x: ArrayLike) -> Array:
         """The log density, or log probability, at `x`. It is −inf outside the support."""
-        return _evaluate(self, "_log_prob", (_operand("x", x),))
+        return evaluate(self, "_checked_log_prob", (self._point("x", x),))
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x)."""
-        return _evaluate(self, "_checked_tail", (_operand("x", x),), upper=False)
+        return evaluate(self, "_tail", (self._point("x", x),), upper=False)
 
     def sf(self, x: ArrayLike) -> Array:
         """P(X > x), with full relative accuracy where it is tiny."""
-        return _evaluate(self, "_checked_tail", (_operand("x", x),), upper=True)
+        return evaluate(self, "_tail", (self._point("x", x),), upper=True)
+
+    def log_cdf(self, x: ArrayLike) -> Array:
+        """log P(X ≤ x), also where that probability underflows or rounds to 1."""
+        return evaluate(self, "_checked_log_tail", (self._point("x", x),), upper=False)
+
+    def log_sf(self, x: ArrayLike) -> Array:
+        """log P(X > x), also where that probability underflows or rounds to 1."""
+        return evaluate(self, "_checked_log_tail", (self._point("x", x),), upper=True)
 
     def ppf(self, p: ArrayLike) -> Array:
         """The least x in the support with `cdf(x) ≥ p`. It is NaN unless 0 ≤ p ≤ 1."""
-        return _evaluate(self, "_checked_quantile", (_operand("p", p),), upper=False)
+        return evaluate(self, "_checked_quantile", (self._point("p", p),), upper=False)
 
     def isf(self, p: ArrayLike) -> Array:
         """The least x in the support with `sf(x) ≤ p`. It is NaN unless 0 ≤ p ≤ 1."""
-        return _evaluate(self, "_checked_quantile", (_operand("p", p),), upper=True)
+        return evaluate(self, "_checked_quantile", (self._point("p", p),), upper=True)
+
+    @full_precision
+    def expect(self, fn: Callable[[Array], Any]) -> Array:
+        """E fn(X), by quadrature or summation.
+
+        `fn` gets an array of the batch's shape, and acts on each element alone. Its result may be
+        complex, and may have more axes in front. The expectation is differentiable in the
+        parameters and in whatever `fn` closes over.
+
+        It is NaN unless two interleaved grids agree to half the digits and the far tails add
+        nothing: so for a divergent moment, and for a kink, a jump or an oscillation that the grids
+        do not resolve. A spike that lies between their nodes goes unseen.
+
+        >>> from jstat import dist
+        >>> print(dist.StudentT(5).expect(lambda x: x ** jnp.array([2, 4, 6])).round(6))
+        [ 1.666667 25.            nan]
+        """
+        return self._expect(fn)
 
     @property
     def mean(self) -> Array:
         """The expected value."""
-        return _evaluate(self, "_mean", ())
+        return evaluate(self, "_mean", (), per_entry=True)
 
     @property
     def variance(self) -> Array:
-        """The variance."""
-        return _evaluate(self, "_variance", ())
+        """The variance. For a vector, that of each entry."""
+        return evaluate(self, "_variance", (), per_entry=True)
 
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
-        """Independent draws, with `shape` in front of the parameters' shape.
+        """Independent draws, of shape `(*shape, *batch_shape, *event_shape)`.
 
         Draws are floats, counts too. Continuous draws are differentiable in the parameters.
         Discrete draws are step functions of them, so their derivative is zero.
         """
-        return _sample(self, key, tuple(np.ravel(shape).astype(int).tolist()))
+        sizes = np.ravel(shape)
+        if np.any((sizes < 0) | (sizes != np.floor(sizes))):
+            raise ValueError(f"shape must hold whole numbers, none negative, not {shape!r}.")
+        return _sample(self, key, tuple(sizes.astype(int).tolist()))
 
     def whiten(self, change: Self) -> Array:
-        """A vector whose squared length is the Fisher information along `change`.
+        """An array `(r, *batch_shape)` whose r squares sum to the information along `change`.
 
-        `change` is a tangent of this law, as from `jax.jvp`. The vector is linear in it, so the
-        information matrix is the Gram matrix of such vectors. It is not finite where there is no
+        `change` is a tangent of this law, as from `jax.jvp`. The result is linear in it, so the
+        Fisher information is the Gram matrix of such arrays. It is not finite where there is no
         regular information: at invalid parameters, or where the support moves.
         """
-        law, change = _as_float((self, change))
-        invalid = jnp.where(law._valid(), 0, jnp.nan)
-        return jnp.concatenate([jnp.ravel(part + invalid) for part in law._whiten(change)])
+        return _whiten(self, change)
 
-    def _checked_tail(self, x: Array, upper: bool) -> Array:
-        # An infinite x would give the parameters a NaN derivative.
-        finite = jnp.isfinite(x)
-        return jnp.where(finite, self._tail(jnp.where(finite, x, 0), upper), (x > 0) != upper)
+    def kl_divergence(self, other: "Law") -> Array:
+        """The Kullback-Leibler divergence E log(p(X) / q(X)), for X from this law p and `other` q.
 
-    def _checked_quantile(self, p: Array, upper: bool) -> Array:
-        return self._quantile(p, upper) * jnp.where((p >= 0) & (p <= 1), 1, jnp.nan)
+        It is +inf if q rules out what p allows. Pairs with no closed form go through `expect`.
+
+        >>> from jstat import dist
+        >>> print(f"{dist.Normal(0, 1).kl_divergence(dist.Normal(0, 2)):.6f}")
+        0.318147
+        """
+        if not isinstance(other, Law) or other.event_shape != self.event_shape:
+            raise ValueError(
+                f"other must be a law of jstat.dist with event shape {self.event_shape}, "
+                f"not {other!r}."
+            )
+        self._check_batch("other", other.batch_shape)
+        return _kl_divergence(self, other)
+
+    def _operand(self, name: str, value: Any) -> Any:
+        # A Python number stays one, so that it takes the dtype of the arrays it meets.
+        if isinstance(value, numbers.Real) and not isinstance(value, np.generic):
+            return float(value)
+        if type(value) is complex and name in self._complex:
+            return value
+        return as_numeric(name, value, real=name not in self._complex)
+
+    def _point(self, name: str, value: Any) -> Any:
+        """`value` as an operand whose last axes are an event's."""
+        value = self._operand(name, value)
+        split = max(np.ndim(value) - len(self.event_shape), 0)
+        if np.shape(value)[split:] != self.event_shape:
+            raise ValueError(
+                f"The shape of {name} must end in {self.event_shape}, but is {np.shape(value)}."
+            )
+        self._check_batch(name, np.shape(value)[:split])
+        return value
+
+    def _check_batch(self, name: str, shape: Shape) -> None:
+        try:
+            np.broadcast_shapes(shape, self.batch_shape)
+        except ValueError:
+            raise ValueError(
+                f"{name} has the batch shape {shape}, which does not broadcast against the law's, "
+                f"{self.batch_shape}."
+            ) from None
+
+    def _checked_log_prob(self, x: Array) -> Array:
+        return self._log_prob(x)
+
+    def _unordered(self, *args: Any, **options: Any) -> Array:
+        raise ValueError(
+            f"Only laws of one real number have this method, and {type(self).__name__} is not one. "
+            "Use the law of one entry, or average over draws from sample."
+        )
+
+    _tail: Callable[..., Array] = _unordered
+    _checked_log_tail: Callable[..., Array] = _unordered
+    _checked_quantile: Callable[..., Array] = _unordered
+    _expect: Callable[..., Array] = _unordered
 
     @abc.abstractmethod
     def _valid(self) -> Array: ...
     @abc.abstractmethod
     def _log_prob(self, x: Array) -> Array: ...
     @abc.abstractmethod
-    def _tail(self, x: Array, upper: bool) -> Array: ...
-    @abc.abstractmethod
-    def _quantile(self, p: Array, upper: bool) -> Array: ...
-    @abc.abstractmethod
     def _mean(self) -> Array: ...
     @abc.abstractmethod
     def _variance(self) -> Array: ...
     @abc.abstractmethod
-    def _draw(self, key: Array, shape: tuple[int, ...]) -> Array: ...
+    def _draw(self, key: Array, shape: Shape) -> Array: ...
     @abc.abstractmethod
-    def _whiten(self, change: Self) -> list[Array]: ...
+    def _whiten(self, change: Self) -> Sequence[Array] | Array: ...
+    @abc.abstractmethod
+    def _divergence(self, other: Any) -> Array: ...
 
 
-def positive(x: Array) -> Array:
-    """Whether `x` is positive and finite."""
-    return (x > 0) & (x < jnp.inf)
+@functools.partial(jax.jit, static_argnames=("method", "per_entry", "upper"))
+@full_precision
+def evaluate(
+    law: Law, method: str, args: tuple[Array, ...], per_entry: bool = False, **upper: bool
+) -> Array:
+    """A private method of `law`, compiled, and NaN where the parameters or `args` are invalid."""
+    law, args = as_float((law, args))
+    valid, event = _validity(law), tuple(range(-len(law.event_shape), 0))
+    for x in args:
+        valid &= ~jnp.any(jnp.isnan(x), event)
+    value = getattr(law, method)(*args, **upper)
+    return nan_unless(jnp.expand_dims(valid, event) if per_entry else valid, value)
 
 
-def _operand(name: str, value: Any) -> Any:
-    # A Python number stays one, so that it takes the dtype of the arrays it meets.
-    if isinstance(value, numbers.Real) and not isinstance(value, np.generic):
-        return float(value)
-    return as_numeric(name, value)
-
-
-def _as_float(tree: Any) -> Any:
-    dtype = float_dtype(*jax.tree.leaves(tree))
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
-
-
-@functools.partial(jax.jit, static_argnames=("method", "upper"))
-def _evaluate(law: Law, method: str, args: tuple[Array, ...], **upper: bool) -> Array:
-    law, args = _as_float((law, args))
-    valid = functools.reduce(jnp.logical_and, (~jnp.isnan(x) for x in args), law._valid())
-    return getattr(law, method)(*args, **upper) * jnp.where(valid, 1, jnp.nan)
+def _validity(law: Law) -> Array:
+    return jnp.broadcast_to(law._valid(), law.batch_shape)
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _sample(law: Law, key: Array, shape: tuple[int, ...]) -> Array:
-    law = _as_float(law)
-    valid = law._valid()
-    return law._draw(key, shape + valid.shape) * jnp.where(valid, 1, jnp.nan)
+@full_precision
+def _sample(law: Law, key: Array, shape: Shape) -> Array:
+    law = as_float(law)
+    valid = jnp.expand_dims(_validity(law), range(-len(law.event_shape), 0))
+    return nan_unless(valid, law._draw(key, shape + law.batch_shape))
+
+
+@jax.jit
+@full_precision
+def _whiten(law: Law, change: Law) -> Array:
+    law, change = as_float((law, change))
+    rows = law._whiten(change)
+    if isinstance(rows, Sequence):
+        rows = jnp.stack([jnp.broadcast_to(row, law.batch_shape) for row in rows])
+    return rows + jnp.where(_validity(law), 0, jnp.nan)
+
+
+@jax.jit
+@full_precision
+def _kl_divergence(law: Law, other: Law) -> Array:
+    law, other = as_float((law, other))
+    return nan_unless(_validity(law) & _validity(other), law._divergence(other))

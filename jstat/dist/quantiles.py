@@ -1,10 +1,8 @@
-"""Quantiles of the gamma and Student t laws, by Newton's method on the logarithm of a tail.
+"""Quantiles that have no closed form: one search for continuous laws, and one for counts."""
 
-In the variables used here that logarithm is concave, so the iteration converges from any start.
-"""
-
-import math
+import functools
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,61 +13,102 @@ from jstat.core.precision import eps
 from jstat.optim.implicit import implicit
 from jstat.special.elementary import log
 from jstat.special.stirling import log_poisson_term
-from jstat.special.tails import gamma_log_tail, student_log_tail
 
-_MAX_STEPS = 60
-
-
-def _newton(excess: Callable[[Array], Array], u: Array, low: Array | float, high: Array | float) -> Array:
-    """The root of `excess` in each element, or the end of the range that it lies beyond."""
-
-    def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        u, moving, steps = state
-        value, slope = jax.jvp(excess, (u,), (jnp.ones_like(u),))
-        new = jnp.clip(u - value / slope, low, high)
-        progress = jnp.abs(new - u) > 2 * eps(u) * jnp.maximum(1, jnp.abs(u))
-        far = jnp.abs(value) > 0.1 * eps(u, 0.5)
-        return jnp.where(moving, new, u), moving & far & progress, steps + 1
-
-    start = jnp.clip(u, low, high), jnp.ones(u.shape, bool), jnp.array(0)
-    return lax.while_loop(lambda s: jnp.any(s[1]) & (s[2] < _MAX_STEPS), advance, start)[0]
+_MAX_STEPS = 100
 
 
-def _gamma_excess(x: Array, a: Array, tail: Array, upper: Array) -> Array:
-    return gamma_log_tail(a, x, upper) - log(tail)
+class _Search(NamedTuple):
+    x: Array
+    low: Array
+    high: Array
+    step: Array
+    moving: Array
 
 
-def _student_excess(t: Array, df: Array, tail: Array) -> Array:
-    return student_log_tail(df, t) - log(tail)
+def positive_quantile(
+    log_tail: Callable[..., Array], p: Array, upper: Array, start: Array, *shapes: Array
+) -> Array:
+    """The x > 0 at which `log_tail(*shapes, x, upper)` is log p, or 0 or inf beyond the floats.
+
+    Newton's method runs on log x, in which these tails are concave or nearly so. A step that leaves
+    the bracket or does not shrink gives way to bisection.
+    """
+    excess = functools.partial(_excess, log_tail)
+    info = jnp.finfo(p.dtype)
+    least, most = float(info.tiny), float(info.max) / 2
+    args = p, upper, shapes
+    size = jnp.broadcast_shapes(*(a.shape for a in jax.tree.leaves(args)))
+    fixed = lax.stop_gradient(args)
+
+    def advance(state: tuple[_Search, Array]) -> tuple[_Search, Array]:
+        (x, low, high, last, moving), turns = state
+        value, slope = jax.jvp(lambda x: excess(x, *fixed), (x,), (x,))
+        low, high = jnp.where(value < 0, x, low), jnp.where(value < 0, high, x)
+        step = jnp.abs(value / slope)
+        newton = jnp.clip(x * jnp.exp(-value / slope), least, most)
+        close = (jnp.maximum(step, jnp.abs(value)) <= eps(x, 0.5)) | (step <= 2 * eps(x))
+        shrinks = (step < 0.8 * last) | (newton == least) | (newton == most)
+        middle = jnp.sqrt(jnp.maximum(low, least)) * jnp.sqrt(jnp.minimum(high, most))
+        new = jnp.where(close | ((low < newton) & (newton < high) & shrinks), newton, middle)
+        new = jnp.where(high <= least, 0, jnp.where(low >= most, jnp.inf, new))
+        new = jnp.where(jnp.isnan(value), jnp.nan, new)
+        unsettled = ~close & (new > 0) & (new < jnp.inf) & (high > low * (1 + 4 * eps(x)))
+        moved = jnp.abs(log(new / x))
+        return _Search(jnp.where(moving, new, x), low, high, moved, moving & unsettled), turns + 1
+
+    x = jnp.broadcast_to(jnp.clip(lax.stop_gradient(start), least, most), size)
+    unknown = jnp.full_like(x, jnp.inf)
+    search = _Search(x, jnp.zeros_like(x), unknown, unknown, jnp.ones(size, bool))
+    search, _ = lax.while_loop(
+        lambda state: jnp.any(state[0].moving) & (state[1] < _MAX_STEPS),
+        advance,
+        (search, jnp.array(0)),
+    )
+    x = jnp.where(search.moving, jnp.nan, search.x)
+    beyond = (x == 0) | (x == jnp.inf)
+    return jnp.where(beyond, x, implicit(excess, jnp.where(beyond, 1, x), None, *args))
 
 
-def gamma_quantile(a: Array, tail: Array, upper: Array) -> Array:
-    """The point of Gamma(a, 1) whose upper or lower tail is `tail`, for 0 < tail ≤ ½."""
-    a, tail, upper = jnp.broadcast_arrays(a, tail, upper)
-    shape, p = lax.stop_gradient((a, tail))
-    # The variable is u = log(x / a). Start from Wilson and Hilferty, or else from P ≈ xᵃ / a!.
-    cube = 1 - 1 / (9 * shape) - jnp.where(upper, 1, -1) * ndtri(p) / (3 * jnp.sqrt(shape))
-    power = (jnp.where(upper, jnp.log1p(-p), log(p)) - log_poisson_term(shape, shape)) / shape - 1
-    start = jnp.where((cube > 0) & (3 * log(cube) > power), 3 * log(cube), power)
-    low = math.log(4 * jnp.finfo(a.dtype).tiny) - jnp.minimum(log(shape), 0)
-    high = log(2 * (shape + 1 - log(p)) / shape)
-    u = _newton(lambda u: _gamma_excess(shape * jnp.exp(u), shape, p, upper), start, low, high)
-    return jnp.where(u <= low, 0, implicit(_gamma_excess, shape * jnp.exp(u), None, a, tail, upper))
+def _excess(log_tail: Callable[..., Array], x: Array, p: Array, upper: Array, shapes: Any) -> Array:
+    """An increasing function of x that is zero at the quantile."""
+    return jnp.where(upper, -1, 1) * (log_tail(*shapes, x, upper) - log(p))
 
 
-def student_quantile(df: Array, tail: Array) -> Array:
-    """The point of Student's t whose upper tail is `tail`, for 0 < tail ≤ ½."""
-    df, tail = jnp.broadcast_arrays(df, tail)
-    nu, p = lax.stop_gradient((df, tail))
-    # The variable is u = asinh t. Start from Wallace's approximation.
-    z = ndtri(p) * (8 * nu + 3) / (8 * nu + 1)
-    start = jnp.arcsinh(jnp.sqrt(nu * jnp.expm1(z * z / nu)))
-    high = math.log(jnp.finfo(df.dtype).max / 8) + jnp.minimum(log(nu), 0) / 2
-    u = _newton(lambda u: _student_excess(jnp.sinh(u), nu, p), start, 0, high)
-    t = jnp.where(p == 0.5, 0, jnp.sinh(u))
-    return jnp.where(u >= high, jnp.inf, implicit(_student_excess, t, None, df, tail))
+def follow_shapes(log_tail: Callable[..., Array], x: Array, upper: Array, *shapes: Array) -> Array:
+    """A draw `x`, with the derivatives in the `shapes` that hold its rank fixed."""
+    return implicit(functools.partial(_excess, log_tail), x, None, jnp.ones_like(x), upper, shapes)
 
 
-def follow_gamma_shape(x: Array, a: Array) -> Array:
-    """A Gamma(a, 1) draw, with the derivative in `a` that holds its rank fixed."""
-    return implicit(_gamma_excess, x, None, a, jnp.ones_like(x), x > a)
+def gamma_guess(a: Array, p: Array, upper: Array) -> Array:
+    """Roughly log(x / a) at a quantile of Gamma(a, 1): Wilson-Hilferty, or by P ≈ xᵃ / a!."""
+    a, p = lax.stop_gradient((a, p))
+    cube = 1 - 1 / (9 * a) - jnp.where(upper, 1, -1) * ndtri(p) / (3 * jnp.sqrt(a))
+    power = (log(jnp.where(upper, 1 - p, p)) - log_poisson_term(a, a)) / a - 1
+    return jnp.where((cube > 0) & (3 * log(cube) > power), 3 * log(cube), power)
+
+
+def count_quantile(
+    tail: Callable[[Array], Array],
+    p: Array,
+    upper: bool,
+    support: tuple[Any, Any],
+    mean: Array,
+    variance: Array,
+) -> Array:
+    """Roughly log(x / a) at a quantile of Gamma(a, 1): Wilson-Hilferty, or by P ≈ xᵃ / a!."""
+    # The slack makes ppf(cdf(k)) return k despite rounding.
+    slack = 4 * eps(p) * p * jnp.where(p > 0.5, 2 * (1 - p) + 0.125, 1 - log(p))
+
+    def advance(search: _Search) -> _Search:
+        k, low, high, step, moving = search
+        enough = tail(k) <= p + slack if upper else tail(k) >= p - slack
+        low, high = jnp.where(moving & ~enough, k, low), jnp.where(moving & enough, k, high)
+        leap = jnp.where(enough, k - step, k + step)
+        k = jnp.where((low < leap) & (leap < high), leap, jnp.floor(low / 2 + high / 2))
+        return _Search(k, low, high, 2 * step, moving & (low < k) & (k < high))
+
+    guess = jnp.round(mean + jnp.sqrt(variance) * (-ndtri(p) if upper else ndtri(p)))
+    k = jnp.clip(guess, *support)
+    low, high = (jnp.full_like(k, end) for end in (support[0] - 1, support[1]))
+    search = _Search(k, low, high, jnp.ceil(4 * eps(k) * (k + 1)), jnp.isfinite(k))
+    return lax.while_loop(lambda search: jnp.any(search.moving), advance, search).high

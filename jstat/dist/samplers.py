@@ -13,7 +13,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.core.precision import eps
+from jstat.dist.quantiles import follow_shapes
 from jstat.special.elementary import cos_sin, log, log1p_excess, log_of_normal
+from jstat.special.gamma import gamma_log_tail
+from jstat.special.noncentral import noncentral_gamma_log_tail
 from jstat.special.stirling import log_poisson_term
 
 Shape = tuple[int, ...]
@@ -59,10 +62,12 @@ def _rejection(
         proposal, accepted = propose(jax.random.fold_in(key, turn))
         return jnp.where(pending, proposal, draws), pending & ~accepted, turn + 1
 
-    return lax.while_loop(lambda state: jnp.any(state[1]), attempt, (draws, pending, jnp.array(0)))[0]
+    return lax.while_loop(lambda state: jnp.any(state[1]), attempt, (draws, pending, jnp.array(0)))[
+        0
+    ]
 
 
-def gamma(key: Array, a: Array, shape: Shape) -> Array:
+def _gamma(key: Array, a: Array, shape: Shape) -> Array:
     """Gamma(a, 1) draws for a ≥ 1, by Marsaglia and Tsang's method. Not differentiable."""
     d = a - 1 / 3
 
@@ -114,5 +119,78 @@ def _poisson_inversion(key: Array, rate: Array, shape: Shape) -> Array:
             cdf += term
         return count, k, term, cdf
 
-    start: tuple[Array, ...] = jnp.zeros_like(u), jnp.zeros((), u.dtype), jnp.exp(-rate), jnp.exp(-rate)
+    start: tuple[Array, ...] = (
+        jnp.zeros_like(u),
+        jnp.zeros((), u.dtype),
+        jnp.exp(-rate),
+        jnp.exp(-rate),
+    )
     return lax.while_loop(unfinished, advance, start)[0]
+
+
+def exponential(key: Array, shape: Shape, dtype: Any) -> Array:
+    """Standard exponential draws."""
+    return -log_of_normal(uniform(key, shape, dtype))
+
+
+def laplace(key: Array, shape: Shape, dtype: Any) -> Array:
+    """Standard Laplace draws."""
+    bits = _bits(key, shape, dtype)
+    return jnp.where(bits & 1 == 0, 1, -1) * log_of_normal(_open_unit(bits, dtype))
+
+
+def gamma(key: Array, a: Array, shape: Shape) -> tuple[Array, Array]:
+    """A Gamma(a, 1) draw as `base · exp(log_factor)`, since for a small `a` it underflows."""
+    first, second = jax.random.split(key)
+    raised = jnp.where(a < 1, a + 1, a)
+    base = _gamma(first, lax.stop_gradient(raised), shape)
+    base = follow_shapes(gamma_log_tail, base, base > raised, raised)
+    return base, log(uniform(second, shape, a.dtype)) * jnp.where(a < 1, 1 / a, 0)
+
+
+def noncentral_gamma(key: Array, a: Array, rate: Array, shape: Shape) -> Array:
+    """Gamma(a + J, 1) draws, for J ~ Poisson(rate)."""
+    first, second = jax.random.split(key)
+    fixed_a, fixed_rate = lax.stop_gradient((a, rate))
+    base, log_factor = gamma(second, fixed_a + poisson(first, fixed_rate, shape), shape)
+    x = jnp.maximum(base * jnp.exp(log_factor), jnp.finfo(a.dtype).tiny)
+    return follow_shapes(noncentral_gamma_log_tail, x, x > a + rate, a, rate)
+
+
+def variance_ratio(
+    key: Array, a: Array, b: Array, rate: Array | None = None, *, shape: Shape
+) -> Array:
+    """F draws."""
+    first, second = jax.random.split(key)
+    top, up = (
+        gamma(first, a, shape) if rate is None else (noncentral_gamma(first, a, rate, shape), 0)
+    )
+    bottom, down = gamma(second, b, shape)
+    return top / a * (b / bottom) * jnp.exp(up - down)
+
+
+def beta(key: Array, a: Array, b: Array, shape: Shape) -> Array:
+    """Beta draws."""
+    info = jnp.finfo(a.dtype)
+    odds = variance_ratio(key, b, a, shape=shape) * (b / a)
+    return jnp.clip(1 / (1 + odds), info.tiny, 1 - info.epsneg)
+
+
+def student(key: Array, df: Array, nc: Array | None, shape: Shape) -> Array:
+    """Student t draws."""
+    first, second = jax.random.split(key)
+    base, log_factor = gamma(first, df / 2, shape)
+    z = normal(second, shape, df.dtype)
+    return jnp.sqrt(df / (2 * base)) * jnp.exp(-log_factor / 2) * (z if nc is None else z + nc)
+
+
+def negative_binomial(key: Array, mean: Array, size: Array, shape: Shape) -> Array:
+    """Poisson draws at gamma rates."""
+    first, second = jax.random.split(key)
+    base, log_factor = gamma(first, size, shape)
+    return poisson(second, mean * (base / size) * jnp.exp(log_factor), shape)
+
+
+def binomial(key: Array, n: Array, p: Array, q: Array, shape: Shape) -> Array:
+    """Binomial draws."""
+    return jax.random.binomial(key, n, p, shape, n.dtype)

@@ -144,7 +144,7 @@ def whitened_jacobian(model: Callable[[Array], Law], x: Array, length: float = 1
     `length` is that of the tangents used to find it, and changes only its rounding errors.
     """
     law, push = jax.linearize(model, x)
-    columns = jax.vmap(lambda direction: law.whiten(push(direction)), out_axes=1)
+    columns = jax.vmap(lambda direction: law.whiten(push(direction)).ravel(), out_axes=1)
     return columns(length * jnp.eye(len(x), dtype=x.dtype)) / length
 
 

@@ -71,10 +71,54 @@ def log(x: Array) -> Array:
 log.defjvps(lambda dot, _, x: dot * divide(jnp.ones_like(x), x))
 
 
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    """log(1 + x)."""
+    s = x / (2 + x)
+    return jnp.where(jnp.abs(s) < ATANH_RANGE, 2 * (s + atanh_excess(s)), log(1 + x))
+
+
+log1p.defjvps(lambda dot, _, x: dot * divide(jnp.ones_like(x), 1 + x))
+
+
+@jax.custom_jvp
 def log1p_excess(x: Array) -> Array:
     """log(1 + x) − x, without cancellation near zero."""
     s = x / (2 + x)
     return jnp.where(jnp.abs(s) < ATANH_RANGE, 2 * atanh_excess(s) - s * x, log(1 + x) - x)
+
+
+log1p_excess.defjvps(lambda dot, _, x: dot * divide(-x, 1 + x))
+
+
+@jax.custom_jvp
+def expm1_excess(x: Array) -> Array:
+    """eˣ − 1 − x, without cancellation near zero."""
+    terms = range(14 if x.dtype == jnp.float64 else 8)
+    series = x * x * polynomial([1 / math.factorial(i + 2) for i in terms], x)
+    return jnp.where(jnp.abs(x) < 0.5, series, jnp.exp(x) - 1 - x)
+
+
+expm1_excess.defjvps(lambda dot, _, x: dot * jnp.expm1(x))
+
+
+@jax.custom_jvp
+def log_complement(log_p: Array) -> Array:
+    """log(1 − p), from log p."""
+    likely = log_p > -math.log(2)
+    return jnp.where(likely, log(-jnp.expm1(log_p)), log1p(-jnp.exp(log_p)))
+
+
+log_complement.defjvps(lambda dot, log_q, log_p: -dot * jnp.exp(log_p - log_q))
+
+
+def log_ratio(a: Array, b: Array) -> Array:
+    """log(a / b) for positive a and b, to full relative accuracy however near or far they are."""
+    rough = log(a) - log(b)
+    near, extreme = jnp.abs(rough) < 0.5, jnp.abs(rough) > 20
+    b = jnp.where(extreme, a, b)
+    moderate = jnp.where(near, log1p(divide(jnp.where(near, a - b, 0), b)), log(divide(a, b)))
+    return jnp.where(extreme, rough, moderate)
 
 
 @jax.custom_jvp

@@ -5,10 +5,19 @@ The textbook `k log λ − λ − lgamma(k + 1)` is off by 0.8 at λ = 10⁶ in 
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.special.elementary import ATANH_RANGE, atanh_excess, divide, log, polynomial
+from jstat.special.elementary import (
+    ATANH_RANGE,
+    atanh_excess,
+    divide,
+    expm1_excess,
+    log,
+    log_ratio,
+    polynomial,
+)
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _LARGE = 10  # from here on, Stirling's series has full float64 precision
@@ -29,6 +38,7 @@ def small_log_factorial(k: Array) -> Array:
     return value + remainder
 
 
+@jax.jit
 def stirling_error(k: Array) -> Array:
     """log Γ(k + 1) − log(√(2πk) (k/e)ᵏ), for k > 0."""
     large = k >= _LARGE
@@ -65,3 +75,9 @@ def trigamma_excess(a: Array) -> Array:
     steps = sum(1 / ((a + j) ** 2 * (a + j + 1)) for j in range(_LARGE))
     r = 1 / (a + _LARGE)
     return steps + r * r * (0.5 + r * polynomial(_BERNOULLI, r * r))
+
+
+def shape_divergence(a: Array, b: Array) -> Array:
+    """The Kullback-Leibler divergence of Gamma(b) from Gamma(a), when their means are equal."""
+    error, slope = jax.jvp(stirling_error, (a,), (jnp.ones_like(a),))
+    return expm1_excess(log_ratio(b, a)) / 2 + stirling_error(b) - error - (b - a) * slope

@@ -21,6 +21,17 @@ LAWS = [
     (dist.Bernoulli(logits=1.2), stats.bernoulli(special.expit(1.2))),
     (dist.Poisson(3.5), stats.poisson(3.5)),
     (dist.Poisson(400), stats.poisson(400)),
+    (dist.Laplace(1, 2), stats.laplace(1, 2)),
+    (dist.LogNormal(0.5, 0.7, shift=-1), stats.lognorm(0.7, -1, np.exp(0.5))),
+    (dist.Weibull(1.7, 2), stats.weibull_min(1.7, scale=2)),
+    (dist.Exponential(3), stats.expon(scale=3)),
+    (dist.ChiSquared(3), stats.chi2(3)),
+    (dist.ChiSquared(3, nc=2), stats.ncx2(3, 2)),
+    (dist.Maxwell(2), stats.maxwell(scale=2)),
+    (dist.Beta(2, 0.7), stats.beta(2, 0.7)),
+    (dist.F(3, 10), stats.f(3, 10)),
+    (dist.Binomial(12, 0.3), stats.binom(12, 0.3)),
+    (dist.NegativeBinomial(4, 2), stats.nbinom(2, 1 / 3)),
 ]
 POINTS = np.array([-1e3, -7, -1, -0.2, 0, 0.5, 1, 2, 2.5, 3, 12, 380, 1e3])
 each_law = pytest.mark.parametrize(("law", "oracle"), LAWS, ids=[repr(law) for law, _ in LAWS])
@@ -39,7 +50,8 @@ def test_density_tails_and_moments(law, oracle):
 def test_quantiles(law, oracle):
     p = np.array([1e-9, 0.01, 0.3, 0.5, 0.8, 0.999])
     assert_allclose(law.ppf(p), oracle.ppf(p), 1e-11)
-    assert_allclose(law.isf(p), oracle.isf(p), 1e-11)
+    # SciPy's isf for F goes through 1 − p, so it is given a p for which that is exact.
+    assert_allclose(law.isf(1 - (1 - p)), oracle.isf(1 - (1 - p)), 1e-11)
     ends = np.array([0, 1, -0.1, 1.1, np.nan, np.inf])
     assert_array_equal(law.ppf(ends), [*oracle.support(), *[np.nan] * 4])
     assert_array_equal(law.isf(ends), [*oracle.support()[::-1], *[np.nan] * 4])

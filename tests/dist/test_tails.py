@@ -86,7 +86,12 @@ def test_normal_far_tail():
     [
         (
             dist.StudentT,
-            lambda df, t: 0.5 - t * mp.hyp2f1(0.5, (df + 1) / 2, 1.5, -t * t / df) / (mp.sqrt(df) * mp.beta(df / 2, 0.5)),
+            lambda df, t: (
+                0.5
+                - t
+                * mp.hyp2f1(0.5, (df + 1) / 2, 1.5, -t * t / df)
+                / (mp.sqrt(df) * mp.beta(df / 2, 0.5))
+            ),
             [(3.0, 0.0), (3.0, 0.4), (0.7, -2.0), (40.0, 3.0)],
         ),
         (

@@ -1,0 +1,307 @@
+"""Continuous laws whose quantiles have closed forms."""
+
+import math
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import gammaln, ndtr, ndtri
+from jax.typing import ArrayLike
+
+from jstat.core.precision import eps
+from jstat.dist import samplers
+from jstat.dist.law import Shape
+from jstat.dist.parameters import positive, unmoved
+from jstat.dist.univariate import Continuous, Support, at_edge
+from jstat.special.elementary import divide, expm1_excess, log, log1p, log_ratio, polynomial
+from jstat.special.normal import normal_log_density, normal_log_tail
+from jstat.special.tails import Side, either_tail
+
+
+class Located(Continuous):
+    """A law on the whole line with a `loc` and a `scale`."""
+
+    loc: Array
+    scale: Array
+
+    def _valid(self) -> Array:
+        return jnp.isfinite(self.loc) & positive(self.scale)
+
+    def _support(self) -> Support:
+        return -jnp.inf, jnp.inf
+
+    def _standard(self, x: Array) -> Array:
+        return divide(x - self.loc, self.scale)
+
+    def _checked_log_prob(self, x: Array) -> Array:
+        return self._log_prob(x)  # which is −inf at ±inf without help
+
+    def _mean(self) -> Array:
+        return self.loc
+
+
+class Normal(Located):
+    """The normal law with mean `loc` and standard deviation `scale` > 0.
+
+    >>> from jstat import dist
+    >>> print(f"{dist.Normal(0, 1).isf(0.025):.6f}")
+    1.959964
+    """
+
+    def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
+        super().__init__(loc=loc, scale=scale)
+
+    def _log_prob(self, x: Array) -> Array:
+        return normal_log_density(self._standard(x)) - log(self.scale)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        # An infinite x would give the parameters a NaN derivative.
+        z = self._standard(jnp.where(jnp.isfinite(x), x, 0))
+        return jnp.where(jnp.isfinite(x), ndtr(-z if upper else z), (x > 0) != upper)
+
+    def _log_tail(self, x: Array, upper: Side) -> Array:
+        return normal_log_tail(self._standard(x), upper)
+
+    def _quantile(self, p: Array, upper: Array) -> Array:
+        return self.loc + self.scale * jnp.where(upper, -1, 1) * ndtri(p)
+
+    def _variance(self) -> Array:
+        return self.scale**2
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return self.loc + self.scale * samplers.normal(key, shape, self.loc.dtype)
+
+    def _whiten(self, change: Self) -> list[Array]:
+        return [divide(change.loc, self.scale), 2**0.5 * divide(change.scale, self.scale)]
+
+    def _closed_divergence(self, other: Self) -> Array:
+        spread = expm1_excess(2 * log_ratio(self.scale, other.scale))
+        return (other._standard(self.loc) ** 2 + spread) / 2
+
+
+class Laplace(Located):
+    """The Laplace law, with density e^(−|x − loc| / scale) / (2 scale) and variance 2 scale².
+
+    >>> from jstat import dist
+    >>> print(dist.Laplace(0, 0.5).variance)
+    0.5
+    """
+
+    def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
+        super().__init__(loc=loc, scale=scale)
+
+    def _kink(self) -> Array:
+        return self.loc
+
+    def _log_prob(self, x: Array) -> Array:
+        return -jnp.abs(self._standard(x)) - log(2 * self.scale)
+
+    def _log_tail(self, x: Array, upper: Side) -> Array:
+        z = self._standard(x)
+        return either_tail(jnp.where(z >= 0, -z, z) - math.log(2), (z >= 0) == upper)
+
+    def _quantile(self, p: Array, upper: Array) -> Array:
+        return self.loc + self.scale * jnp.where(upper, -1, 1) * log(2 * p)
+
+    def _variance(self) -> Array:
+        return 2 * self.scale**2
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return self.loc + self.scale * samplers.laplace(key, shape, self.loc.dtype)
+
+    def _whiten(self, change: Self) -> list[Array]:
+        return [divide(change.loc, self.scale), divide(change.scale, self.scale)]
+
+    def _closed_divergence(self, other: Self) -> Array:
+        z, ratio = self._standard(other.loc), log_ratio(self.scale, other.scale)
+        return expm1_excess(ratio) + jnp.exp(ratio) * expm1_excess(jnp.where(z >= 0, -z, z))
+
+
+class Uniform(Continuous):
+    """The uniform law between `low` and `high` > `low`.
+
+    >>> from jstat import dist
+    >>> print(dist.Uniform(2, 6).cdf(3))
+    0.25
+    """
+
+    low: Array
+    high: Array
+
+    def __init__(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0) -> None:
+        super().__init__(low=low, high=high)
+
+    def _valid(self) -> Array:
+        return positive(self.high - self.low)
+
+    def _support(self) -> Support:
+        return self.low, self.high
+
+    def _log_prob(self, x: Array) -> Array:
+        return -log(self.high - self.low)
+
+    def _outer_log_prob(self, x: Array) -> Array:
+        return jnp.where((x == self.low) | (x == self.high), self._log_prob(x), -jnp.inf)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        x = jnp.where(x < self.low, self.low, jnp.where(x > self.high, self.high, x))
+        return divide(self.high - x if upper else x - self.low, self.high - self.low)
+
+    def _log_tail(self, x: Array, upper: Side) -> Array:
+        below, above = self._tail(x, False), self._tail(x, True)
+        return either_tail(log(jnp.where(above < below, above, below)), (above < below) == upper)
+
+    def _quantile(self, p: Array, upper: Array) -> Array:
+        span = p * (self.high - self.low)
+        return jnp.where(upper, self.high - span, self.low + span)
+
+    def _mean(self) -> Array:
+        return (self.low + self.high) / 2
+
+    def _variance(self) -> Array:
+        return (self.high - self.low) ** 2 / 12
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return self.low + (self.high - self.low) * samplers.uniform(key, shape, self.low.dtype)
+
+    def _whiten(self, change: Self) -> list[Array]:
+        return [0 * self.low + unmoved(change.low, change.high)]
+
+    def _closed_divergence(self, other: Self) -> Array:
+        within = (other.low <= self.low) & (self.high <= other.high)
+        return jnp.where(within, log_ratio(other.high - other.low, self.high - self.low), jnp.inf)
+
+
+class LogNormal(Continuous):
+    """The law of `shift + exp(Y)`, where Y is normal with mean `mu` and standard deviation `sigma`.
+
+    >>> from jstat import dist
+    >>> print(f"{dist.LogNormal(0, 1).mean:.6f}")
+    1.648721
+    """
+
+    mu: Array
+    sigma: Array
+    shift: Array
+
+    def __init__(
+        self, mu: ArrayLike = 0.0, sigma: ArrayLike = 1.0, *, shift: ArrayLike = 0.0
+    ) -> None:
+        super().__init__(mu=mu, sigma=sigma, shift=shift)
+
+    @property
+    def _normal(self) -> Normal:
+        return Normal(self.mu, self.sigma)
+
+    def _valid(self) -> Array:
+        return self._normal._valid() & jnp.isfinite(self.shift)
+
+    def _support(self) -> Support:
+        return self.shift, jnp.inf
+
+    def _log_prob(self, x: Array) -> Array:
+        y = log(x - self.shift)
+        return self._normal._log_prob(y) - y
+
+    def _log_tail(self, x: Array, upper: Side) -> Array:
+        return self._normal._log_tail(log(x - self.shift), upper)
+
+    def _quantile(self, p: Array, upper: Array) -> Array:
+        return self.shift + jnp.exp(self._normal._quantile(p, upper))
+
+    def _mean(self) -> Array:
+        return self.shift + jnp.exp(self.mu + self.sigma**2 / 2)
+
+    def _variance(self) -> Array:
+        return jnp.exp(2 * self.mu + self.sigma**2) * jnp.expm1(self.sigma**2)
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return self.shift + jnp.exp(self._normal._draw(key, shape))
+
+    def _whiten(self, change: Self) -> list[Array]:
+        return [row + unmoved(change.shift) for row in self._normal._whiten(change._normal)]
+
+    def _closed_divergence(self, other: Self) -> Array:
+        aligned = self.shift == other.shift
+        # Where the sum is not used it gets a harmless pair, to keep the derivatives finite.
+        law, rival = (
+            jax.tree.map(lambda v: jnp.where(aligned, 1, v), each) for each in (self, other)
+        )
+        closed = self._normal._closed_divergence(other._normal)
+        return jnp.where(aligned, closed, law._summed_divergence(rival))
+
+
+class Weibull(Continuous):
+    """The Weibull law, with P(X > x) = exp(−(x / scale)^shape).
+
+    >>> from jstat import dist
+    >>> print(dist.Weibull(2, 1).log_sf(100.0).round(6))
+    -10000.0
+    """
+
+    shape: Array
+    scale: Array
+
+    def __init__(self, shape: ArrayLike, scale: ArrayLike = 1.0) -> None:
+        super().__init__(shape=shape, scale=scale)
+
+    def _valid(self) -> Array:
+        return positive(self.shape) & positive(self.scale)
+
+    def _log_hazard(self, x: Array) -> Array:
+        """The logarithm of the cumulative hazard."""
+        return self.shape * log_ratio(x, self.scale)
+
+    def _log_prob(self, x: Array) -> Array:
+        y = self._log_hazard(x)
+        return y - jnp.exp(y) + log(self.shape) - log(x)
+
+    def _outer_log_prob(self, x: Array) -> Array:
+        return at_edge(x == 0, self.shape - 1, -log(self.scale))
+
+    def _log_tail(self, x: Array, upper: Side) -> Array:
+        y = self._log_hazard(x)
+        hazard = jnp.exp(y)
+        rare = ~jnp.asarray(upper) & (hazard < eps(x))
+        return jnp.where(rare, y - hazard / 2, either_tail(-hazard, rare | upper))
+
+    def _quantile(self, p: Array, upper: Array) -> Array:
+        return self._from_exponential(-jnp.where(upper, log(p), log1p(-p)))
+
+    def _from_exponential(self, hazard: Array) -> Array:
+        return self.scale * jnp.exp(log(hazard) * (1 / self.shape))
+
+    def _mean(self) -> Array:
+        return self.scale * jnp.exp(gammaln(1 + 1 / self.shape))
+
+    def _variance(self) -> Array:
+        # log Γ(1 + 2r) − 2 log Γ(1 + r) cancels at small r, where Gauss's series does not.
+        r = 1 / self.shape
+        series = [(-1) ** k * (2**k - 2) / k * _zeta(k) for k in range(2, 24)]
+        small = jnp.minimum(r, 0.1)
+        direct = gammaln(1 + 2 * r) - 2 * gammaln(1 + r)
+        return self._mean() ** 2 * jnp.expm1(
+            jnp.where(r < 0.1, small**2 * polynomial(series, small), direct)
+        )
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        draws = self._from_exponential(samplers.exponential(key, shape, self.shape.dtype))
+        return jnp.maximum(draws, jnp.finfo(draws.dtype).tiny)
+
+    def _whiten(self, change: Self) -> list[Array]:
+        relative = change.shape / self.shape
+        level = self.shape * divide(change.scale, self.scale) - (1 - np.euler_gamma) * relative
+        return [level, math.pi / 6**0.5 * relative]
+
+    def _closed_divergence(self, other: Self) -> Array:
+        ratio, y = other.shape / self.shape, other._log_hazard(self.scale)
+        hazard = jnp.expm1(y + gammaln(1 + ratio))
+        return hazard - y - log(ratio) + np.euler_gamma * (ratio - 1)
+
+
+def _zeta(k: int) -> float:
+    """Riemann's ζ(k), by Euler and Maclaurin."""
+    n = 1000.0
+    return math.fsum(np.arange(1, n) ** -k) + n**-k * (n / (k - 1) + 0.5 + k / (12 * n))

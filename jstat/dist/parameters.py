@@ -1,0 +1,49 @@
+"""Small rules for the parameters of laws."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jstat.core.inputs import float_dtype
+from jstat.core.precision import eps
+
+
+def optional(**params: Any) -> dict[str, Any]:
+    """Those of the optional `params` that were given."""
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def positive(x: Array) -> Array:
+    """Whether `x` is positive and finite."""
+    return (x > 0) & (x < jnp.inf)
+
+
+def nonnegative(x: Array) -> Array:
+    """Whether `x` is finite and not negative."""
+    return (x >= 0) & (x < jnp.inf)
+
+
+def capped(size: Array) -> Array:
+    """Degrees of freedom, capped where the law equals its limit to the last digit."""
+    return jnp.minimum(size, eps(size, -2))
+
+
+def unmoved(*changes: Array) -> Array:
+    """0 where all `changes` are 0, else NaN: the row of `whiten` for what must stay fixed."""
+    return jnp.where(sum(jnp.abs(change) for change in changes) == 0, 0, jnp.nan)
+
+
+def nan_unless(valid: Array, value: Array) -> Array:
+    """`value` where `valid`. Elsewhere it is NaN, and so are its derivatives."""
+    # A product alone is not enough: XLA takes False times NaN for 0.
+    return (value + jnp.where(valid, 0, jnp.nan)) * jnp.where(valid, 1, jnp.nan)
+
+
+def as_float(tree: Any) -> Any:
+    """`tree` with leaves of one precision. Complex ones stay complex."""
+    real = float_dtype(*jax.tree.leaves(tree))
+    dtypes = {False: real, True: np.result_type(real, np.complex64)}
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtypes[jnp.iscomplexobj(leaf)]), tree)
