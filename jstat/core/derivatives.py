@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jstat.core.precision import full_precision
+from jstat.core.rules import custom_jvp
 
 T = TypeVar("T")
 
@@ -59,7 +60,7 @@ def _moving(tangents: Any) -> dict[int, Array]:
     return {i: dot for i, dot in leaves if not isinstance(dot, SymbolicZero) and _inexact(dot)}
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+@functools.partial(custom_jvp, nondiff_argnums=(0,))
 def _attach(formula: Callable[..., T], value: T, args: Any) -> T:
     return value
 
@@ -73,7 +74,7 @@ def _attach_jvp(formula: Callable[..., T], primals: Any, tangents: Any) -> tuple
     return _attach(formula, value, args), sparse_jvp(deferred, args, tangents[1])
 
 
-@jax.custom_jvp
+@custom_jvp
 def _nan_unless(ok: Array, value: T, args: Any) -> T:
     return jax.tree.map(lambda x: jnp.where(ok, x, jnp.nan), value)
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jstat.core.derivatives import sparse_jvp
 from jstat.core.precision import full_precision
+from jstat.core.rules import custom_jvp
 
 
 def implicit(condition: Callable[..., Array], x: Array, root: Array | None, *args: Any) -> Array:
@@ -28,7 +29,7 @@ def implicit(condition: Callable[..., Array], x: Array, root: Array | None, *arg
     return _implicit(condition, *lax.stop_gradient((x, root)), args)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+@functools.partial(custom_jvp, nondiff_argnums=(0,))
 def _implicit(condition: Callable[..., Array], x: Array, root: Array | None, args: Any) -> Array:
     return x
 

@@ -7,9 +7,10 @@ is four to twenty times slower than these, which are as accurate to within two o
 import math
 from collections.abc import Sequence
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from jstat.core.rules import custom_jvp
 
 # The largest |s| for which `atanh_excess` has full precision: (1 + s) / (1 - s) is within √2 of 1.
 ATANH_RANGE = 0.1716
@@ -29,7 +30,7 @@ def atanh_excess(s: Array) -> Array:
     return s * (s * s) * polynomial([1 / (2 * i + 3) for i in range(terms)], s * s)
 
 
-@jax.custom_jvp
+@custom_jvp
 def divide(a: Array, b: Array) -> Array:
     """a / b. JAX's derivative goes through b⁻², which overflows or vanishes too soon."""
     return a / b
@@ -53,7 +54,7 @@ def log_of_normal(x: Array, shift: Array | int = 0) -> Array:
     return octaves * math.log(2) + 2 * (s + atanh_excess(s))
 
 
-@jax.custom_jvp
+@custom_jvp
 def log(x: Array) -> Array:
     """The natural logarithm."""
     info, integer = jnp.finfo(x.dtype), f"int{8 * x.dtype.itemsize}"
@@ -71,7 +72,7 @@ def log(x: Array) -> Array:
 log.defjvps(lambda dot, _, x: dot * divide(jnp.ones_like(x), x))
 
 
-@jax.custom_jvp
+@custom_jvp
 def log1p(x: Array) -> Array:
     """log(1 + x)."""
     s = x / (2 + x)
@@ -81,7 +82,7 @@ def log1p(x: Array) -> Array:
 log1p.defjvps(lambda dot, _, x: dot * divide(jnp.ones_like(x), 1 + x))
 
 
-@jax.custom_jvp
+@custom_jvp
 def log1p_excess(x: Array) -> Array:
     """log(1 + x) − x, without cancellation near zero."""
     s = x / (2 + x)
@@ -91,7 +92,7 @@ def log1p_excess(x: Array) -> Array:
 log1p_excess.defjvps(lambda dot, _, x: dot * divide(-x, 1 + x))
 
 
-@jax.custom_jvp
+@custom_jvp
 def expm1_excess(x: Array) -> Array:
     """eˣ − 1 − x, without cancellation near zero."""
     terms = range(14 if x.dtype == jnp.float64 else 8)
@@ -102,7 +103,7 @@ def expm1_excess(x: Array) -> Array:
 expm1_excess.defjvps(lambda dot, _, x: dot * jnp.expm1(x))
 
 
-@jax.custom_jvp
+@custom_jvp
 def log_complement(log_p: Array) -> Array:
     """log(1 − p), from log p."""
     likely = log_p > -math.log(2)
@@ -121,7 +122,7 @@ def log_ratio(a: Array, b: Array) -> Array:
     return jnp.where(extreme, rough, moderate)
 
 
-@jax.custom_jvp
+@custom_jvp
 def sigmoids(x: Array) -> tuple[Array, Array]:
     """1 / (1 + e⁻ˣ) and its complement. Values and derivatives keep their digits in the tails."""
     decay = jnp.exp(-jnp.abs(x))
@@ -135,7 +136,7 @@ def _sigmoids_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple:
     return (p, q), (p * q * tangents[0], -p * q * tangents[0])
 
 
-@jax.custom_jvp
+@custom_jvp
 def softplus(x: Array) -> Array:
     """log(1 + eˣ)."""
     decay = jnp.exp(-jnp.abs(x))
