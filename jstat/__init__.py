@@ -11,9 +11,10 @@ import jax
 from jstat import dist, inference, optim
 from jstat.core.result import FitError, Result, check
 from jstat.core.status import Status
+from jstat.inference.bounds.bound import cramer_rao
+from jstat.inference.bounds.fisher import fisher_information
 from jstat.inference.fit import Fit
-from jstat.inference.information import cramer_rao, fisher_information
-from jstat.inference.mle import mle
+from jstat.inference.fitting.maximum_likelihood import mle
 from jstat.inference.testing.means import t_test
 from jstat.montecarlo.replicate import replicate
 from jstat.montecarlo.study import study

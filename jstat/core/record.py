@@ -6,9 +6,9 @@ from typing import Any, dataclass_transform
 import jax
 
 
-def static() -> Any:
+def static(default: Any = dataclasses.MISSING) -> Any:
     """Declare a field that is part of a record's structure and is never traced."""
-    return dataclasses.field(metadata={"static": True})
+    return dataclasses.field(default=default, metadata={"static": True})
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))

@@ -1,14 +1,17 @@
 """The base of every result, and the error that a failed one raises."""
 
 import contextlib
-from typing import TypeVar
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 
+from jstat.core.precision import full_precision
 from jstat.core.record import Record
-from jstat.core.status import Diagnosis, Status, describe_failures
+from jstat.core.status import Diagnosis, Fault, Status, describe_failures
 
 
 class FitError(ValueError):
@@ -43,6 +46,30 @@ class Result(Record):
 
 
 R = TypeVar("R", bound=Result)
+
+
+def over_batch(fn: Callable[..., Any], *results: Result) -> Any:
+    """Apply `fn`, written for single results, to each member of a batch."""
+    return functools.reduce(lambda fn, _: jax.vmap(fn), results[0].status.shape, fn)(*results)
+
+
+def per_fit(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a method written for one result, and map it over the axes of a batch."""
+
+    @jax.jit
+    @functools.wraps(method)
+    @full_precision
+    def mapped(self: Result, *args: Any) -> Any:
+        return over_batch(lambda result: method(result, *args), self)
+
+    return mapped
+
+
+def inherited(name: str, result: Result) -> dict[Fault, Array]:
+    """The checks by which what is computed from a failed `result` fails in the same way."""
+    kinds = dict.fromkeys(fault.status for fault in result.diagnosis.faults)
+    message = f"{name} had failed. jstat.check({name}) gives the cause."
+    return {Fault(kind, message): result.status == kind.value for kind in kinds}
 
 
 def check(result: R) -> R:

@@ -70,8 +70,8 @@ def diagnose(checks: Mapping[Fault, ArrayLike]) -> Diagnosis:
         found = jnp.any(flags)
         status = jnp.where(found, fault.status.value, status)
         cause = jnp.where(found, position, cause)
-        if np.shape(flags) == (size,):
-            culprits = jnp.where(found, flags, culprits)
+        if np.ndim(flags) == 1:
+            culprits = jnp.where(found, jnp.pad(flags, (0, size - np.size(flags))), culprits)
     return Diagnosis(status, cause, culprits, tuple(checks))
 
 

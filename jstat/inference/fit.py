@@ -1,76 +1,30 @@
-"""What all fitted models share: Wald inference, criteria and the summary."""
+"""What all models fitted by their likelihood share."""
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jstat import dist
-from jstat.core.derivatives import guard
-from jstat.core.inputs import check_level
-from jstat.core.precision import full_precision, power_of_two
-from jstat.core.result import Result
-from jstat.core.status import describe_failures
-from jstat.core.tables import choose_names, entry_names, number, table
+from jstat.core.result import per_fit
+from jstat.inference.covariance import safe_sqrt  # noqa: F401
+from jstat.inference.wald import Estimates
 
 
-def per_fit(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a method written for one result, and map it over the axes of a batch."""
-
-    @jax.jit
-    @functools.wraps(method)
-    @full_precision
-    def mapped(self: Result, *args: Any) -> Any:
-        def single(result: Result) -> Any:
-            return method(result, *args)
-
-        return functools.reduce(lambda fn, _: jax.vmap(fn), self.status.shape, single)(self)
-
-    return mapped
-
-
-class Fit(Result):
-    """A fitted model with k parameters. If it failed, every estimate is NaN.
+class Fit(Estimates):
+    """A fitted model: `Estimates` of its parameters, and its likelihood.
 
     Attributes:
-        params: The estimates: `(k,)`, or a pytree like the starting value.
-        stderr: Their standard errors, in the same form.
-        cov: Their covariance, `(k, k)`, in the order of `jax.flatten_util.ravel_pytree`.
         loglik: The log-likelihood at the estimates.
         nobs: The number of observations, counting frequency weights.
         df_resid: `nobs` less the number of estimated parameters.
     """
 
-    params: Any
-    stderr: Any
-    cov: Array
     loglik: Array
     nobs: Array
     df_resid: Array
 
     @property
-    def statistic(self) -> Any:
-        """Each estimate over its standard error."""
-        return self._statistic()
-
-    @property
-    def pvalues(self) -> Any:
-        """Two-sided Wald p-values against zero, in the form of `params`."""
-        return self._pvalues()
-
-    def conf_int(self, level: float = 0.95) -> Any:
-        """Wald intervals, in the form of `params` with a last axis of (lower, upper)."""
-        check_level(level)
-        return self._conf_int(level)
-
-    @property
     def aic(self) -> Array:
-        """2k − 2 loglik, where k counts the estimates in `params`."""
+        """2k − 2 loglik, where k counts the estimated parameters."""
         return 2 * self._estimated() - 2 * self.loglik
 
     @property
@@ -78,117 +32,12 @@ class Fit(Result):
         """k log(nobs) − 2 loglik."""
         return jnp.log(self.nobs) * self._estimated() - 2 * self.loglik
 
-    def summary(self, *, names: Sequence[str] | None = None, level: float = 0.95) -> str:
-        """A table of the estimates, or for a batch, of their mean and spread.
+    def _heading(self) -> str:
+        return f"{self._title()}: {self.nobs:,.10g} observations, {self.df_resid:,.10g} residual df"
 
-        Args:
-            names: A label for each parameter.
-            level: The confidence level of the intervals.
-        """
-        if self.status.ndim:
-            return self._batch_summary(names)
-        if not self.ok:
-            return f"{self._title()} failed: {self.diagnosis.message()}"
-        intervals = ravel_pytree(self.conf_int(level))[0].reshape(-1, 2)
-        letter = "z" if self._wald_df() is None else "t"
-        columns = {
-            "estimate": ravel_pytree(self.params)[0],
-            "std. error": ravel_pytree(self.stderr)[0],
-            letter: ravel_pytree(self.statistic)[0],
-            "p-value": [number(p, 3) for p in ravel_pytree(self.pvalues)[0].tolist()],
-            f"{50 - 50 * level:.4g}%": intervals[:, 0],
-            f"{50 + 50 * level:.4g}%": intervals[:, 1],
-        }
-        return "\n".join(
-            [
-                f"{self._title()}: {self.nobs:,.10g} observations, "
-                f"{self.df_resid:,.10g} residual df",
-                "",
-                table(choose_names(names, self._names(self.params)), columns),
-                "",
-                f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
-                *self._notes(),
-            ]
-        )
-
-    def _batch_summary(self, names: Sequence[str] | None) -> str:
-        ok = np.asarray(self.ok)
-        head = f"{self._title()}: {ok.size:,} fits, failures: {describe_failures(self.status)}"
-        if not ok.any():
-            return head
-        params, stderr = jax.tree.map(lambda x: x[ok], (self.params, self.stderr))
-        flatten = jax.vmap(lambda tree: ravel_pytree(tree)[0])
-        columns = {
-            "mean estimate": flatten(params).mean(axis=0),
-            "std. deviation": flatten(params).std(axis=0, ddof=1),
-            "mean std. error": flatten(stderr).mean(axis=0),
-        }
-        labels = choose_names(names, self._names(jax.tree.map(lambda x: x[0], params)))
-        return f"{head}\n\n{table(labels, columns)}"
-
-    def _title(self) -> str:
-        return "Maximum likelihood"
-
-    def _names(self, params: Any) -> list[str]:
-        return entry_names(params)
-
-    def _notes(self) -> list[str]:
-        return []
-
-    def _wald_df(self) -> Array | None:
-        """The degrees of freedom of the Wald statistics, or None if they are normal."""
-        return None
-
-    def _wald_law(self) -> dist.Law:
-        df = self._wald_df()
-        if df is None:
-            return dist.Normal(jnp.zeros((), self.cov.dtype))
-        return dist.StudentT(jnp.where(df > 0, df, 1))
+    def _footer(self) -> list[str]:
+        return [f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"]
 
     @per_fit
     def _estimated(self) -> Array:
         return jnp.sum(~jnp.isnan(ravel_pytree(self.params)[0])).astype(self.cov.dtype)
-
-    def _entrywise(self, fn: Callable[[Array, Array], Array]) -> Any:
-        """`fn(estimate, stderr)` on each leaf, where a NaN spoils no other derivative."""
-
-        def leaf(estimate: Array, stderr: Array) -> Array:
-            known = ~jnp.isnan(estimate)
-            value = fn(jnp.where(known, estimate, 0), jnp.where(known, stderr, 1))
-            return jnp.where(
-                known.reshape(known.shape + (1,) * (value.ndim - known.ndim)), value, jnp.nan
-            )
-
-        return guard(self.ok, lambda *trees: jax.tree.map(leaf, *trees), self.params, self.stderr)
-
-    @per_fit
-    def _statistic(self) -> Any:
-        return self._entrywise(jnp.divide)
-
-    @per_fit
-    def _pvalues(self) -> Any:
-        law = self._wald_law()
-        return self._entrywise(lambda estimate, stderr: 2 * law.sf(jnp.abs(estimate / stderr)))
-
-    @per_fit
-    def _conf_int(self, level: Array) -> Any:
-        critical = self._wald_law().isf(((1 - level) / 2).astype(self.cov.dtype))
-        reach = jnp.stack([-critical, critical]) * jnp.where(level >= 0, 1, jnp.nan)
-        return self._entrywise(
-            lambda estimate, stderr: estimate[..., None] + reach * stderr[..., None]
-        )
-
-
-def covariance(root: Array, scale: Array | float = 1) -> tuple[Array, Array]:
-    """Standard errors and covariance D T Tᵀ D, from a root T and the diagonal of D.
-
-    Scaling comes last, so a standard error is right even where its square overflows.
-    """
-    size = power_of_two(lax.stop_gradient(jnp.max(jnp.abs(root), axis=1)))
-    root, scale = root / size[:, None], scale * size
-    return safe_sqrt(jnp.sum(root**2, axis=1)) * scale, root @ root.T * scale * scale[:, None]
-
-
-def safe_sqrt(x: Array) -> Array:
-    """The square root, with a zero derivative at 0, where an infinite one would spoil others."""
-    return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, x)))

@@ -22,10 +22,11 @@ def usable(weights: Array, values: Array, limit: float | None = None) -> Array:
 
     Ordinary entries of absent rows stay, because the derivative in a zero weight needs them.
     """
-    return jnp.where(_harmless(weights, values, limit), values, 0)
+    return jnp.where(harmless(weights, values, limit), values, 0)
 
 
-def _harmless(weights: Array, values: Array, limit: float | None = None) -> Array:
+def harmless(weights: Array, values: Array, limit: float | None = None) -> Array:
+    """Which entries are in present rows, or are of an ordinary size."""
     return (weights != 0) | (
         jnp.abs(values) < (limit or float(jnp.finfo(values.dtype).max) ** 0.25)
     )
@@ -137,7 +138,7 @@ class Design(Record):
     def _usable_X(self) -> Array:
         if not self.units.has_absent_rows:
             return self.X
-        return jnp.where(_harmless(self.weights[:, None], self.X * self.units.scale), self.X, 0)
+        return jnp.where(harmless(self.weights[:, None], self.X * self.units.scale), self.X, 0)
 
     def sum(self, fn: Callable[..., Any], *per_row: Any) -> Any:
         """The sum of `fn(Z, weights, *per_row)` over blocks of rows.

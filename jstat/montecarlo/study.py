@@ -14,8 +14,8 @@ from jstat.core.record import Record, static
 from jstat.core.result import Result
 from jstat.core.status import Status, count_failures, describe_failures
 from jstat.core.tables import choose_names, entry_names, table, with_error
-from jstat.inference.fit import Fit
 from jstat.inference.testing.result import HypothesisTest
+from jstat.inference.wald import Estimates
 from jstat.montecarlo.measures import MATRICES, MEASURES, Measured, Outcomes, measure_all
 from jstat.montecarlo.replicate import replicate
 
@@ -152,7 +152,7 @@ def study(
 
 
 def _outcome(method: str, result: Any, truth: Any, level: float) -> Outcomes:
-    fitted, tested = isinstance(result, Fit), isinstance(result, HypothesisTest)
+    fitted, tested = isinstance(result, Estimates), isinstance(result, HypothesisTest)
     if isinstance(result, Result) and (not (fitted or tested) or result.status.ndim):
         raise ValueError(
             f"methods[{method!r}] must return one fit, one test, or the estimates themselves."

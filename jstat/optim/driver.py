@@ -44,11 +44,13 @@ class Problem(NamedTuple):
         loss: Maps the parameters to the loss alone, for optimizers that search along a line.
         information_root: Maps the parameters and their `Point` to the inverse root of the expected
             information, if the problem has one.
+        project: Maps the parameters to the nearest that are allowed.
     """
 
     examine: Callable[[Array, Point], Point]
     loss: Any = None
     information_root: Callable[[Array, Point], Array] | None = None
+    project: Callable[[Array], Array] = lambda x: x
 
 
 class Solution(NamedTuple):
@@ -119,8 +121,9 @@ def minimize(
         unit = jnp.where(jnp.isfinite(unit) & (unit > 0), unit, 1)
 
     def scaled_loss(u: Array, hessian_root: Any = None, information_root: Any = None) -> Array:
-        # Optax's line search rejects any extra argument that the loss does not name.
-        return problem.loss(u * unit)
+        # Optax's line search rejects any extra argument that the loss does not name, and in
+        # 64-bit mode it widens float32 points.
+        return problem.loss(problem.project((u * unit).astype(unit.dtype)))
 
     def advance(state: _State) -> _State:
         x, previous = state.x, state.point
@@ -146,7 +149,7 @@ def minimize(
         failed = (point.status != Status.OK.value) & (trusted | (state.steps == 0))
         status = jnp.where(failed, point.status, jnp.where(converged, Status.OK.value, unfinished))
         return _State(
-            x=x + jnp.where(close, point.step, updates * unit),
+            x=problem.project(x + jnp.where(close, point.step, updates * unit)),
             optimizer=optimizer_state,
             point=point,
             best=jnp.where(trusted, point.value, state.best),

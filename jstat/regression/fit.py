@@ -9,7 +9,9 @@ from jax import Array
 from jstat.core.derivatives import guard
 from jstat.core.inputs import as_floats, check_per_row
 from jstat.core.record import static
-from jstat.inference.fit import Fit, covariance, per_fit
+from jstat.core.result import per_fit
+from jstat.inference.covariance import covariance
+from jstat.inference.fit import Fit
 from jstat.linalg.design import Units
 from jstat.regression.data import as_matrix
 

@@ -12,8 +12,8 @@ from jstat.core.precision import eps
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status, diagnose
 from jstat.core.tables import number
+from jstat.inference.covariance import safe_sqrt
 from jstat.inference.estimate import Solved, estimate
-from jstat.inference.fit import safe_sqrt
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design, Units
 from jstat.linalg.least_squares import LeastSquares, least_squares, standardize

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 import jstat
+from jstat.inference.wald import Estimates
 
 POINTS = {"result", "failure", "derivatives", "units", "weights", "memory"}
 
@@ -19,10 +20,11 @@ def floats(tree):
 
 def numbers(result):
     """Everything that a result estimates, as one vector."""
-    if isinstance(result, jstat.Fit):
-        extras = [getattr(result, name) for name in ("sigma", "deviance") if hasattr(result, name)]
+    if isinstance(result, Estimates):
+        names = ("loglik", "bic", "sigma", "deviance", "loss")
+        extras = [getattr(result, name) for name in names if hasattr(result, name)]
         parts = [result.params, result.stderr, result.cov, result.pvalues, result.conf_int()]
-        return ravel_pytree([parts, result.loglik, result.bic, extras])[0]
+        return ravel_pytree([parts, extras])[0]
     return ravel_pytree(floats(result))[0]
 
 

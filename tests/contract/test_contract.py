@@ -86,7 +86,7 @@ def test_lists_integers_booleans_and_pandas_are_accepted(case, subject):
         assert_allclose(subject.values({k: convert(v) for k, v in data.items()}), expected, 1e-12)
     for dtype in (np.int32, bool) if case.binary else ():
         found = subject.values(data | {case.binary: data[case.binary].astype(dtype)})
-        assert_allclose(found, expected, 1e-12)
+        assert_allclose(found, expected, 1e-12, 1e-16)  # some entries are 0, up to rounding
 
 
 # 2. Eager, jit and vmap agree

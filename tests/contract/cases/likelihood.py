@@ -1,41 +1,81 @@
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 import jstat
-from jstat import Status, dist
+from jstat import Status, dist, inference
 from tests.contract.case import Case, Units
-from tests.contract.cases.regression import (
-    SCALES,
-    collinear,
-    column_units,
-    gaussian,
-    missing,
-    rescale,
-)
-
-
-def _line(X):
-    return lambda p: dist.Normal(p[0] + X @ p[1:3], p[3])
+from tests.contract.cases.regression import collinear, column_units, gaussian
 
 
 def _mle(data, **options):
-    model, weights = _line(jnp.asarray(data["X"])), data.get("freq_weights")
-    return jstat.mle(model, data["y"], [0.0, 0.0, 0.0, 1.0], freq_weights=weights, **options)
+    X, weights = jnp.asarray(data["X"]), data.get("freq_weights")
+
+    def line(p):
+        return dist.Normal(p[0] + X @ p[1:3], p[3])
+
+    return jstat.mle(line, data["y"], [0.0, 0.0, 0.0, 1.0], freq_weights=weights, **options)
 
 
-def _counts_model(X):
-    return lambda p: dist.Poisson(jnp.exp(p[0] + jnp.asarray(X) @ p[1:]))
+def _m_estimate(data, **options):
+    def loss(b, X, y):
+        return jnp.sqrt(1 + (y - b[0] - X @ b[1:]) ** 2)
+
+    rows, weights = (data["X"], data["y"]), data.get("freq_weights")
+
+    return inference.m_estimate(
+        loss, rows, [0, 0, 0], freq_weights=weights, fixed=[None, None, 0], **options
+    )
 
 
-def _draw_design(rng, n):
-    return {"X": rng.normal(size=(n, 2)), "params": np.array([0.3, 0.0, 0.0])}
+def _normal(p):
+    return dist.Normal(p[0], p[1])
 
 
-def _information(function):
-    return lambda data, **options: function(_counts_model(data["X"]), data["params"], **options)
+def _on_sample(function, *args, **fixed):
+    """For a function of a model, a sample and a start."""
+
+    def call(data, **options):
+        weights = data.get("freq_weights")
+        return function(_normal, data["y"], *args, freq_weights=weights, **fixed, **options)
+
+    return call
 
 
-_NO_ROWS = {"weights": "It takes a model and no data. `n` counts the copies."}
+def _fit_law(family, **fixed):
+    return lambda data, **options: inference.fit_law(family, **data, **fixed, **options)
+
+
+def _after_fit(function):
+    """For a function of a fit, which fails if the fit has."""
+
+    def call(data, **options):
+        return function(
+            lambda **given: _fit_law(dist.Normal, **given)(data, check=False), **options
+        )
+
+    return call
+
+
+def _sample(rng, n):
+    return {"y": rng.gamma(4, 0.5, n)}
+
+
+def _nan(data):
+    return data | {"y": np.where(np.arange(len(data["y"])) == 1, np.nan, data["y"])}
+
+
+def _constant(data):
+    return data | {"y": np.full_like(data["y"], 0.3)}
+
+
+def _scaled(read, factor=1e5):
+    return (Units(lambda data: data | {"y": data["y"] * 1e5}, read, factor),)
+
+
+def _flat(name):
+    return lambda result: ravel_pytree(getattr(result, name))[0]
+
 
 CASES = {
     # A user's model adds a shift back itself, and loses digits that jstat cannot restore.
@@ -49,25 +89,91 @@ CASES = {
         unmasked=("X",),
         binary="X",
     ),
-    "cramer_rao": Case(
-        "cramer_rao",
-        _information(jstat.cramer_rao),
-        _draw_design,
-        missing,
-        Status.INVALID_INPUT,
-        (
-            Units(rescale, lambda bound: bound.stderr, [1, *1 / SCALES]),
-            Units(lambda data: data | {"X": data["X"] + 2.0**20}, lambda bound: bound.stderr[1:]),
-        ),
-        exempt=_NO_ROWS,
+    "m_estimate": Case(
+        "inference.m_estimate",
+        _m_estimate,
+        gaussian,
+        lambda data: data | {"X": np.ones_like(data["X"])},
+        Status.NOT_POSITIVE_DEFINITE,
+        column_units(64.0, 1e-7)[:2],
+        numbers=lambda fit: ravel_pytree([fit.params, fit.stderr, fit.cov, fit.loss])[0],
+        binary="X",
     ),
-    "fisher_information": Case(
-        "fisher_information",
-        _information(jstat.fisher_information),
-        _draw_design,
-        missing,
-        Status.INVALID_INPUT,
-        (Units(rescale, lambda matrix: matrix, np.outer([1, *SCALES], [1, *SCALES]), 1e-10),),
-        exempt=_NO_ROWS | {"result": "It returns a bare matrix, which is NaN on failure."},
+    "fit_law": Case(
+        "inference.fit_law",
+        _fit_law(dist.Gamma),
+        _sample,
+        _constant,
+        Status.DEGENERATE,
+        _scaled(_flat("stderr"), [1e5, 1]),
+    ),
+    "method_of_moments": Case(
+        "inference.method_of_moments",
+        _on_sample(inference.method_of_moments, [1, 1]),
+        _sample,
+        _constant,
+        Status.DEGENERATE,
+        _scaled(_flat("stderr")),
+    ),
+    "profile_intervals": Case(
+        "inference.profile_intervals",
+        _on_sample(inference.profile_intervals, [1, 1]),
+        _sample,
+        _nan,
+        Status.NON_FINITE,
+        _scaled(_flat("intervals")),
+    ),
+    "observed_information": Case(
+        "inference.observed_information",
+        _on_sample(inference.observed_information, [0, 1]),
+        _sample,
+        _nan,
+        Status.NON_FINITE,
+        _scaled(lambda matrix: matrix[0], [1, 1e5]),
+        exempt={"result": "It returns a bare matrix, which is NaN on failure."},
+    ),
+    "score_test": Case(
+        "inference.score_test",
+        _on_sample(inference.score_test, [1, 1], fixed=[0, None]),
+        lambda rng, n: {"y": rng.normal(0.2, 1, n)},
+        _nan,
+        Status.NON_FINITE,
+        _scaled(_flat("pvalue"), 1),
+    ),
+    "delta_method": Case(
+        "inference.delta_method",
+        _after_fit(
+            lambda fit, **options: inference.delta_method(
+                fit(), lambda p: p["scale"] / p["loc"], **options
+            )
+        ),
+        _sample,
+        _constant,
+        Status.DEGENERATE,
+        _scaled(_flat("stderr"), 1),
+    ),
+    "wald_test": Case(
+        "inference.wald_test",
+        _after_fit(
+            lambda fit, **options: inference.wald_test(
+                fit(), lambda p: p["loc"] - 2 * p["scale"], **options
+            )
+        ),
+        _sample,
+        _constant,
+        Status.DEGENERATE,
+        _scaled(_flat("pvalue"), 1),
+    ),
+    "likelihood_ratio_test": Case(
+        "inference.likelihood_ratio_test",
+        _after_fit(
+            lambda fit, **options: inference.likelihood_ratio_test(
+                fit(), fit(fixed={"loc": 0}), **options
+            )
+        ),
+        lambda rng, n: {"y": rng.normal(0.2, 1, n)},
+        _constant,
+        Status.DEGENERATE,
+        _scaled(_flat("pvalue"), 1),
     ),
 }

@@ -1,0 +1,1 @@
+"""What a model can tell before there are data: information, bounds and designs."""

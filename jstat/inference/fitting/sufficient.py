@@ -1,0 +1,66 @@
+"""Log-likelihoods of identically distributed data, from their sufficient statistics.
+
+A solver then reads the data once, and not at every step.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jstat import dist
+from jstat.inference.summaries.sample import Sample
+from jstat.special.elementary import divide, log
+from jstat.special.stirling import poisson_divergence
+
+# Maps a law to the mean of its `log_prob` over the data.
+Average = Callable[[Any], Array]
+
+
+def weighted_mean(values: Array, weights: Array | None) -> Array:
+    """The mean, to which an absent row adds nothing even if it is not finite."""
+    if weights is None:
+        return jnp.mean(values)
+    return weights @ jnp.where((weights != 0) | jnp.isfinite(values), values, 0) / jnp.sum(weights)
+
+
+def log_mean_ratio(y: Array, mean: Array, weights: Array | None) -> Array:
+    """log(mean) less the mean of log y, without cancellation."""
+    ratio = divide(y, mean)
+    tiny = ratio < jnp.finfo(y.dtype).tiny ** 0.5
+    logarithm = log(jnp.where(tiny, y, ratio)) - jnp.where(tiny, log(mean), 0)
+    return weighted_mean(ratio - 1 - logarithm, weights)
+
+
+def _normal(y: Array, weights: Array | None) -> Average:
+    sample = Sample.of(y, weights)
+    mean, spread = sample.mean, jnp.sqrt(sample.mean_square) * sample.unit
+    return lambda law: law.log_prob(mean) - divide(spread, law.scale) ** 2 / 2
+
+
+def _gamma(y: Array, weights: Array | None) -> Average:
+    mean = weighted_mean(y, weights)
+    gap = jnp.where(
+        jnp.any((y != 0) & (True if weights is None else weights != 0)),
+        log_mean_ratio(y, mean, weights),
+        0,
+    )
+    # A shape of 1 is the only one that allows zeros.
+    return lambda law: (
+        law.log_prob(mean)
+        - (law.shape - 1) * jnp.where((law.shape == 1) & (gap == jnp.inf), 0, gap)
+    )
+
+
+def _poisson(y: Array, weights: Array | None) -> Average:
+    mean = weighted_mean(y, weights)
+    peak = weighted_mean(dist.Poisson(mean).log_prob(y), weights)
+    return lambda law: peak - poisson_divergence(mean, law.mean)
+
+
+SUFFICIENT: dict[type, Callable[[Array, Array | None], Average]] = {
+    dist.Normal: _normal,
+    dist.Gamma: _gamma,
+    dist.Poisson: _poisson,
+}
