@@ -5,7 +5,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jstat.core.inputs import as_numeric, check_per_row
+from jstat.core.inputs import as_numeric, check_per_row, float_dtype
 from jstat.core.precision import eps, power_of_two
 from jstat.core.record import Record
 from jstat.core.status import Fault
@@ -108,6 +108,13 @@ def check_vector(name: str, x: Array, freq_weights: Array | None = None) -> None
             "Use jax.vmap for a batch."
         )
     check_per_row(len(x), {"freq_weights": freq_weights})
+
+
+def as_options(**named: Any) -> list[Any]:
+    """As `as_floats`, but a Python number takes the dtype of the arrays beside it."""
+    arrays = {name: as_numeric(name, value) for name, value in named.items()}
+    dtype = float_dtype(*(arrays[k] for k, v in named.items() if type(v) not in (int, float)))
+    return [array.astype(dtype) for array in arrays.values()]
 
 
 def as_numbers(dtype: Any, **named: Any) -> list[Any]:

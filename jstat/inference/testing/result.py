@@ -1,6 +1,6 @@
 """What all hypothesis tests return."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jax import Array
@@ -53,6 +53,24 @@ class HypothesisTest(Result):
     def _notes(self, level: float) -> list[str]:
         """More lines for the summary of one test that succeeded."""
         return []
+
+
+class RankTest(HypothesisTest):
+    """A test on the order of the data, whose null law may be exact or approximate.
+
+    Attributes:
+        exact: Whether the p-value is exact.
+    """
+
+    exact: Array
+
+    @classmethod
+    def of(cls, title: str, fields: dict[str, Any]) -> Self:
+        """From fields in which `exact` is a number, so that it can be NaN on failure."""
+        return cls(title=title, df=None, **fields | {"exact": fields["exact"] == 1})
+
+    def _notes(self, level: float) -> list[str]:
+        return [f"The p-value is {'exact' if self.exact else 'a large-sample approximation'}."]
 
 
 def rejects(pvalue: Any, level: Any) -> Any:

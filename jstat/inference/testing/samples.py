@@ -8,6 +8,7 @@ from jax import Array
 from jstat.core.inputs import as_floats
 from jstat.core.record import Record
 from jstat.core.status import Fault, Status
+from jstat.inference.summaries.order import pool, tally
 from jstat.inference.summaries.sample import Sample, check_vector, row_checks
 
 CONSTANT = Fault(
@@ -61,15 +62,46 @@ class Samples(Record):
         pairs = (self.x, self.x_weights), (self.y, self.y_weights)
         return [Sample.of(values, weights) for values, weights in pairs if values is not None]
 
-    def checks(self) -> dict[Fault, Array]:
+    def checks(self, names: tuple[str, str] = ("x", "y")) -> dict[Fault, Array]:
         """The checks on the weights and the values of independent samples."""
-        checks = row_checks(self.x_weights, x=self.x)
+        checks = row_checks(self.x_weights, **{names[0]: self.x})
         if self.y is not None:
-            for fault, found in row_checks(self.y_weights, y=self.y).items():
+            for fault, found in row_checks(self.y_weights, **{names[1]: self.y}).items():
                 checks[fault] = checks.get(fault, False) | found
         return checks
 
 
-def too_few(*counts: Array, least: float = 1) -> Array:
-    """Whether any count is `least` or less."""
-    return jnp.min(jnp.stack(counts)) <= least
+class Pooled(Record):
+    """Two samples in one sorted vector. Every other field has a last axis for the two samples.
+
+    Attributes:
+        values: `(n,)`.
+        weights: How often each value occurs.
+        below: The weight of the values that are less than it.
+        through: The weight of those that are at most it.
+    """
+
+    values: Array
+    weights: Array
+    below: Array
+    through: Array
+
+    @classmethod
+    def of(cls, data: Samples) -> Self:
+        assert data.y is not None
+        values, weights = pool(data.x, data.y, data.x_weights, data.y_weights)
+        return cls(values, weights, *tally(values, weights))
+
+    @property
+    def counts(self) -> Array:
+        """The size of each sample."""
+        return self.through[-1]
+
+    @property
+    def whole(self) -> Array:
+        """Whether every weight is a whole number."""
+        return jnp.all(self.weights == jnp.floor(self.weights))
+
+    def checks(self, data: Samples) -> dict[Fault, Array]:
+        """The checks of a test on the order of these `data`."""
+        return data.checks() | {CONSTANT: Sample.of(self.values, self.weights.sum(axis=1)).constant}
