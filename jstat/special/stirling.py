@@ -15,6 +15,7 @@ from jstat.special.elementary import (
     divide,
     expm1_excess,
     log,
+    log_of_normal,
     log_ratio,
     polynomial,
 )
@@ -68,6 +69,21 @@ def log_poisson_term(k: Array, rate: Array) -> Array:
     vanishing = (small == 0) & (rate < jnp.finfo(rate.dtype).tiny)  # where 1 / rate overflows
     power = small * log(jnp.where(vanishing, 1, rate))
     return jnp.where(large, stirling, power - rate - small_log_factorial(small))
+
+
+def poisson_term(k: Array, rate: Array) -> Array:
+    """rateᵏ e^(−rate) / k! for a whole k and rate ≥ 1: the quick form, which has no derivatives."""
+    count = jnp.maximum(k, 1)
+    error = _series(count)
+    for j in range(1, _LARGE):
+        exact = math.lgamma(j + 1) - (j + 0.5) * math.log(j) + j - LOG_SQRT_2PI
+        error = jnp.where(count == j, exact, error)
+    s = (count - rate) / (count + rate)
+    near = (count - rate) * s + 2 * count * atanh_excess(s)
+    far = count * log_of_normal(count / rate) - count + rate
+    divergence = jnp.where(jnp.abs(s) < ATANH_RANGE, near, far)
+    value = jnp.exp(-jnp.where(k == 0, rate, divergence + error))
+    return jnp.where(k == 0, value, value * jax.lax.rsqrt(2 * math.pi * count))
 
 
 def trigamma_excess(a: Array) -> Array:

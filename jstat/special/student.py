@@ -6,10 +6,11 @@ series in v. Its terms integrate to normal tails, and a few are enough for every
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jstat.special.elementary import ATANH_RANGE, divide, log, log1p, polynomial
 from jstat.special.normal import mills_ratio
@@ -18,6 +19,7 @@ from jstat.special.tails import Side, log_tail
 _RAISE = 16
 # The coefficients of v⁰, v², v⁴, … in (sinh(v/2) / (v/2))^(−½).
 _SERIES = (1, -1 / 48, 1 / 2560, -61 / 7741440, 1261 / 7431782400, -79 / 20761804800)
+_MOMENTS = [(m - 0.5, 0 if m % 2 else _SERIES[m // 2]) for m in range(1, 2 * len(_SERIES) - 1)]
 _AT_ZERO = [c * math.gamma(2 * k + 0.5) for k, c in enumerate(_SERIES)]
 
 
@@ -36,8 +38,17 @@ def _log_peak(df: Array) -> Array:
     """log(1 / (√df B(a, ½))), from the same series: at t = 0 the tail is ½."""
     a = df / 2
     rate = a + (_RAISE - 0.25)
-    steps = math.prod(1 + 0.5 / (a + j) for j in range(_RAISE))
-    return 0.5 * log(divide(rate, df)) - log(steps * polynomial(_AT_ZERO, (1 / rate) ** 2))
+    total = _lower(a, 1, 0, polynomial(_AT_ZERO, (1 / rate) ** 2))
+    return -log(total * jnp.sqrt(divide(df, rate)))
+
+
+def _lower(a: Array, x: Array | int, sine: Array | int, total: Array) -> Array:
+    """The recurrence from A down to a. Unrolled, its derivatives would take long to compile."""
+
+    def step(total: Array, j: Array) -> tuple[Array, None]:
+        return (sine + x * total * (a + (j + 0.5))) * (1 / (a + j)), None
+
+    return lax.scan(step, total, jnp.arange(_RAISE, dtype=a.dtype), reverse=True)[0]
 
 
 def _log1p_square(df: Array, t: Array) -> tuple[Array, Array]:
@@ -64,15 +75,16 @@ def _far_tail(t: Array, df: Array) -> tuple[Array, Array, Array]:
 
     # Where u is large, the recurrence multiplies this part by a negligible power of x.
     v, w = jnp.minimum(u, 9), jnp.sqrt(rate) * jnp.minimum(root, 3)
-    moment = total = 2**0.5 * mills_ratio(2**0.5 * w)
-    for m in range(1, 2 * len(_SERIES) - 1):
-        moment = ((m - 0.5) * moment + w * v ** (m - 1)) * (1 / rate)
-        if m % 2 == 0:
-            total += _SERIES[m // 2] * moment
-    total *= jnp.exp(v / 4) / jnp.sqrt(rate)
+
+    def next_moment(state: Any, step: Array) -> tuple[Any, None]:
+        (total, moment, power), (order, coefficient) = state, step
+        moment = (order * moment + power) * (1 / rate)
+        return (total + coefficient * moment, moment, power * v), None
+
+    first = 2**0.5 * mills_ratio(2**0.5 * w)
+    total = lax.scan(next_moment, (first, first, w), jnp.asarray(_MOMENTS, t.dtype))[0][0]
 
     x, sine = jnp.exp(-u), divide(jnp.where(t < 0, -t, t), jnp.hypot(jnp.sqrt(df), t))
-    for j in reversed(range(_RAISE)):
-        total = (sine + x * total * (a + (j + 0.5))) * (1 / (a + j))
+    total = _lower(a, x, sine, total * jnp.exp(v / 4) / jnp.sqrt(rate))
     ratio = log(total * jnp.sqrt(df) / 2)
     return _log_peak(df) - a * u + ratio, -u / 2 - ratio, t >= 0
