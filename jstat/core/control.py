@@ -7,6 +7,7 @@ member of the batch needs it, so that is how jstat keeps its careful paths off i
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -25,3 +26,14 @@ def replace_if(needed: Array, value: T, compute: Callable[[Any], T], operand: An
         return jnp.array(False), compute(pin(operand, state[0]))
 
     return lax.while_loop(lambda state: state[0], turn, (needed, value))[1]
+
+
+def materialize(value: T) -> T:
+    """`value`, computed once. XLA would compute it again inside each fusion that reads it.
+
+    On a CPU it fuses across an optimization barrier, but not across a branch that it cannot decide.
+    """
+    if jax.default_backend() != "cpu":
+        return lax.optimization_barrier(value)
+    always = lax.optimization_barrier(jnp.array(True))
+    return lax.cond(always, lambda v: v, lambda v: jax.tree.map(jnp.zeros_like, v), value)

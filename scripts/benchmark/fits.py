@@ -41,7 +41,7 @@ def _answer(fit: Any) -> tuple[Any, Any]:
     return fit.params, fit.stderr
 
 
-def _close(ours: Any, theirs: Any) -> bool:
+def close(ours: Any, theirs: Any) -> bool:
     """Whether the estimates agree, and the standard errors too where the peer has them."""
     tolerance = 1e-6 if ours[0].dtype == np.float64 else 1e-3
     return all(
@@ -65,7 +65,7 @@ def _statsmodels(model: str, X: np.ndarray, y: np.ndarray) -> Callable[[], tuple
 def small(model: str, options: Namespace) -> Row:
     X, y, size = _data(model, options, SMALL)
     ours = Contender(lambda: _answer(ESTIMATORS[model](X, y)))
-    return Row(size, ours, lambda: {"statsmodels": Contender(_statsmodels(model, X, y))}, _close)
+    return Row(size, ours, lambda: {"statsmodels": Contender(_statsmodels(model, X, y))}, close)
 
 
 def large(model: str, options: Namespace) -> Row:
@@ -93,7 +93,7 @@ def large(model: str, options: Namespace) -> Row:
             found["glum"] = contender(glum)
         return found
 
-    return Row(size, Contender(lambda: _answer(ESTIMATORS[model](X, y))), peers, _close)
+    return Row(size, Contender(lambda: _answer(ESTIMATORS[model](X, y))), peers, close)
 
 
 def batch(model: str, options: Namespace) -> Row:
@@ -104,7 +104,7 @@ def batch(model: str, options: Namespace) -> Row:
         runs = [_statsmodels(model, *data) for data in zip(X, y, strict=True)]
         return {"statsmodels loop": Contender(lambda: np.stack([run() for run in runs], 1), len(X))}
 
-    return Row(size, Contender(lambda: fit(X, y), len(X)), peers, _close)
+    return Row(size, Contender(lambda: fit(X, y), len(X)), peers, close)
 
 
 def gradient(model: str, size: tuple[int, int], options: Namespace) -> Row:
@@ -117,56 +117,13 @@ def gradient(model: str, size: tuple[int, int], options: Namespace) -> Row:
 
     both, alone = jax.jit(jax.value_and_grad(slope, (0, 1))), jax.jit(slope)
     peers = {"the fit alone": Contender(lambda: [alone(X, y)])}
-    return Row(label, Contender(lambda: both(X, y)), lambda: peers, _close)
-
-
-def likelihood(count: int, options: Namespace) -> Row:
-    """`mle` of a gamma law: one eager call, or a batch under `vmap`."""
-    n = options.n or 100
-    y = np.random.default_rng(options.seed).gamma(2, 3, (count, n)).astype(options.dtype)
-
-    def fit(y: Any) -> tuple[Any, Any]:
-        return _answer(jstat.mle(lambda p: jstat.dist.Gamma(p[0], p[1]), y, [1.0, 1.0]))
-
-    def peers() -> dict[str, Contender]:
-        from scipy import stats
-        from statsmodels.base.model import GenericLikelihoodModel
-
-        class Gamma(GenericLikelihoodModel):
-            def loglikeobs(self, params: np.ndarray) -> np.ndarray:
-                return stats.gamma.logpdf(self.endog, params[0], scale=params[1])
-
-        def generic(y: np.ndarray) -> np.ndarray:
-            return Gamma(y).fit([1.0, 1.0], method="newton", disp=0).params
-
-        def special(y: np.ndarray) -> tuple[float, float]:
-            return stats.gamma.fit(y, floc=0)[::2]
-
-        few = y[:20]
-        return {
-            "statsmodels, generic ML": Contender(
-                lambda: [np.array([*map(generic, few)])], len(few)
-            ),
-            "SciPy's gamma-only solver, no errors": Contender(
-                lambda: [np.array([*map(special, y)])], count
-            ),
-        }
-
-    def agree(ours: Any, theirs: Any) -> bool:
-        return _close([np.atleast_2d(ours[0])[: len(theirs[0])]], theirs)
-
-    ours = (
-        functools.partial(fit, y[0]) if count == 1 else functools.partial(jax.jit(jax.vmap(fit)), y)
-    )
-    return Row(f"gamma, n={n}", Contender(ours, count), peers, agree)
+    return Row(label, Contender(lambda: both(X, y)), lambda: peers, close)
 
 
 ROWS = {
     **{f"large {m} fit": functools.partial(large, m) for m in ("OLS", "logistic")},
     **{f"eager {m} fit": functools.partial(small, m) for m in ESTIMATORS},
-    "eager `mle`": functools.partial(likelihood, 1),
     **{f"1,000 {m} fits under `vmap`": functools.partial(batch, m) for m in ESTIMATORS},
-    "1,000 `mle` fits under `vmap`": functools.partial(likelihood, 1000),
     **{
         f"{m} gradient, {name}": functools.partial(gradient, m, size)
         for m in ("OLS", "logistic")

@@ -56,10 +56,10 @@ def study(logistic: bool, options: Namespace) -> Row:
             "statsmodels loop": study_peers.statsmodels_loop(task, max(replicates // 50, 100)),
         }
 
-    return Row(f"n={n}, p={p}", Contender(run, replicates), peers, _same_means)
+    return Row(f"n={n}, p={p}", Contender(run, replicates), peers, same_means)
 
 
-def _same_means(ours: Any, theirs: Any) -> bool:
+def same_means(ours: Any, theirs: Any) -> bool:
     """Whether mean estimates and mean standard errors agree to five Monte Carlo errors."""
     a, b = (
         np.hstack([np.array(part[:100_000].tolist()) for part in answer])

@@ -34,11 +34,13 @@ class ClosedForm(NamedTuple):
         estimate: Maps the data, their weights and the known parameters to the estimates.
         names: The parameters that are estimated, unless they are known.
         may_fix: Those that may be known.
+        regular: Whether the likelihood is smooth at its maximum.
     """
 
     estimate: Callable[[Array, Array | None, Params], Found]
     names: tuple[str, ...]
     may_fix: tuple[str, ...] = ()
+    regular: bool = True
 
 
 def _absent(y: Array, weights: Array | None) -> Array:
@@ -149,8 +151,8 @@ CLOSED_FORMS: dict[type, ClosedForm] = {
     dist.Gamma: ClosedForm(_gamma, ("shape", "scale"), ("shape",)),
     dist.Exponential: ClosedForm(_exponential, ("scale",)),
     dist.Maxwell: ClosedForm(_maxwell, ("scale",)),
-    dist.Laplace: ClosedForm(_laplace, ("loc", "scale"), ("loc", "scale")),
-    dist.Uniform: ClosedForm(_uniform, ("low", "high"), ("low", "high")),
+    dist.Laplace: ClosedForm(_laplace, ("loc", "scale"), ("loc", "scale"), regular=False),
+    dist.Uniform: ClosedForm(_uniform, ("low", "high"), ("low", "high"), regular=False),
     dist.Bernoulli: ClosedForm(_binomial, ("p",)),
     dist.Binomial: ClosedForm(_binomial, ("p",), ("n",)),
     dist.Poisson: ClosedForm(_poisson, ("rate",)),

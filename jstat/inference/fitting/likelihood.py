@@ -17,6 +17,7 @@ from jstat.inference.bounds.scores import whitened_jacobian
 from jstat.inference.faults import non_finite
 from jstat.inference.fitting.limits import Limits
 from jstat.inference.fitting.objective import Objective, as_row_weights, check_rowwise
+from jstat.inference.fitting.shortcut import applies, shortcut
 from jstat.inference.fitting.sufficient import SUFFICIENT
 
 _BAD_CODE = Fault(
@@ -110,14 +111,24 @@ class Likelihood(Objective):
     def law(self, x: Array) -> Law:
         return self.program(self.unravel(x), self.data)[1]
 
+    def sample(self) -> tuple[Array, Array | None]:
+        """The observations as one vector, and their weights."""
+        y = self.present().y.astype(self.start.dtype)
+        weights = jnp.broadcast_to(self.weights(y.ndim), y.shape).ravel()
+        return y.ravel(), None if self.freq_weights is None else weights
+
     def quick_total(self) -> Callable[[Array], Array]:
         law = self.program.code.output[1]
         if not (type(law) in SUFFICIENT and law.batch_shape == () and self.data.exact):
             return self.total
-        y, count = self.present().y.astype(self.start.dtype), self.nobs()
-        weights = jnp.broadcast_to(self.weights(y.ndim), y.shape).ravel()
-        average = SUFFICIENT[type(law)](y.ravel(), None if self.freq_weights is None else weights)
-        return lambda x: -count * average(self.law(x)).astype(x.dtype)
+        average = SUFFICIENT[type(law)](*self.sample())
+        return lambda x: -self.nobs() * average(self.law(x)).astype(x.dtype)
+
+    def known_minimum(self) -> tuple[Array, Array, Array] | None:
+        simple = self.limits is None and self.data.exact
+        if not (simple and applies(self.program.code.output[1], len(self.start))):
+            return None
+        return shortcut(self.law, *self.sample(), self.start)
 
     def information(self) -> Callable[[Array, Array], Array] | None:
         law = self.program.code.output[1]

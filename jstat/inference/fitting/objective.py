@@ -104,6 +104,10 @@ class Objective(Record):
         scores = jnp.where((self.weights(1) != 0) | jnp.isfinite(scores), scores, 0)
         return (scores * self.weights(1)) @ scores.T
 
+    def known_minimum(self) -> tuple[Array, Array, Array] | None:
+        """If there is a shortcut: the minimum, its root for one row, and whether it was found."""
+        return None
+
     def information(self) -> Callable[[Array, Array], Array] | None:
         """The expectation of `hessian`, as a like function, if it is known."""
         return None

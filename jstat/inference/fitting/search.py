@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.core.control import replace_if
+from jstat.core.control import materialize, replace_if
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.faults import not_converged
@@ -55,7 +55,7 @@ class Minimum(NamedTuple):
 
 
 def search(
-    objective: Objective, optimizer: Any, max_steps: Array, run: Array | bool = True
+    objective: Objective, optimizer: Any, max_steps: Array
 ) -> tuple[Minimum, dict[Fault, Array]]:
     """The minimum, and the checks on it. This is not differentiable."""
     checks, start, total = objective.checks(), objective.start, objective.quick_total()
@@ -77,8 +77,9 @@ def search(
             return point.root @ free_root(expected, diagonal(point.root) == 0)[0]
 
         problem = problem._replace(information_root=information_root)
-    run &= diagnose(checks).ok
-    end = minimize(problem, start, optimizer=optimizer, max_steps=max_steps, run=jnp.asarray(run))
+    run, known = diagnose(checks).ok, objective.known_minimum() if optimizer is None else None
+    skip = jnp.array(False) if known is None else known[2] & jnp.isfinite(total(start))
+    end = minimize(problem, start, optimizer=optimizer, max_steps=max_steps, run=run & ~skip)
     impossible = Fault(
         Status.INVALID_INPUT,
         f"The {objective.loss_name} or its derivatives are not finite at init. Check that the data "
@@ -87,7 +88,11 @@ def search(
     )
     checks |= end.checks(impossible, _FLAT, _RUNAWAY, _UNFINISHED)
     checks[_FLAT] |= _flat(loss, end)
-    return Minimum(end.x, end.point.root / jnp.sqrt(scale), total(end.x)), checks
+    x, root = end.x, end.point.root
+    if known is not None:
+        checks[_UNFINISHED] &= ~skip
+        x, root = jnp.where(skip, known[0], x), jnp.where(skip, known[1], root)
+    return Minimum(x, root / jnp.sqrt(scale), total(x)), checks
 
 
 def free_root(hessian: Array, held: Array) -> tuple[Array, Array]:
@@ -113,7 +118,7 @@ def _examine(
         value, grad = jax.value_and_grad(loss)(x + u * unit)
         return grad, (value, grad)
 
-    hessian, (value, grad) = jax.jacfwd(slope, has_aux=True)(0 * x)
+    hessian, (value, grad) = materialize(jax.jacfwd(slope, has_aux=True)(0 * x))
     hessian *= unit[:, None]
 
     def factor(hessian: Array) -> tuple[Array, Array, Array, Array]:

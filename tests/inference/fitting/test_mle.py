@@ -195,3 +195,20 @@ def test_a_parameter_that_cancels_is_a_failure():
 
     inits = np.random.default_rng(0).uniform(0.1, 3, (5000, 2))
     assert not jax.vmap(lambda init: jstat.mle(model, [50, 30, 20], init))(inits).ok.any()
+
+
+def test_the_search_and_the_shortcut_agree_in_other_coordinates():
+    def by_logs(p):
+        return dist.Gamma(jnp.exp(p[0]), jnp.exp(p[1] - p[0]))
+
+    a, _, b = stats.gamma.fit(Y, floc=0)
+    variances = [1 / (a * (a * special.polygamma(1, a) - 1)), 1 / a]
+    # The first start is near enough to solve for the closed form. The second is not.
+    fits = jax.vmap(lambda init: jstat.mle(by_logs, Y, init))(np.array([[1.0, 2], [-3, -4]]))
+    assert_allclose(fits.params, [np.log([a, a * b])] * 2, 1e-10)
+    assert_allclose(fits.cov, [np.diag(variances) / 40] * 2, 1e-7, 1e-9)
+
+
+def test_a_narrow_dtype_with_a_line_search():
+    fit = jstat.mle(normal, Y.astype(np.float32), [0, 1], optimizer=optax.lbfgs())
+    assert_allclose(fit.params, [Y.mean(), Y.std()], 1e-5)
