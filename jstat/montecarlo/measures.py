@@ -11,7 +11,7 @@ from jstat.core.inputs import float_dtype
 from jstat.core.precision import full_precision, power_of_two
 from jstat.core.record import Record
 from jstat.core.status import Status
-from jstat.inference.fit import safe_sqrt
+from jstat.inference.covariance import safe_sqrt
 from jstat.inference.testing.result import rejects
 
 Measured = tuple[Array, Array]
@@ -39,8 +39,8 @@ class _Sample:
     """Values from the replicates that succeeded, scaled so that their powers cannot overflow."""
 
     def __init__(self, values: Array, ok: Array) -> None:
-        self.ok = ok[:, None]
-        self.count = jnp.sum(ok).astype(values.dtype)
+        self.ok = ok
+        self.count = jnp.sum(ok, axis=0).astype(values.dtype)
         values = jnp.where(self.ok, values, 0)
         self.unit = power_of_two(jax.lax.stop_gradient(jnp.max(jnp.abs(values), axis=0)))
         self.values = values / self.unit
@@ -114,7 +114,7 @@ def measure_all(
 ) -> dict[str, Measured]:
     """Every measure that these outcomes allow, over the replicates that succeeded."""
     estimates, pvalue = outcomes.estimates, outcomes.pvalue
-    ok, dtype = outcomes.status == Status.OK.value, float_dtype(estimates, pvalue)
+    ok, dtype = (outcomes.status == Status.OK.value)[:, None], float_dtype(estimates, pvalue)
     quantities = {
         "estimates": estimates,
         "errors": None if truth is None or estimates is None else estimates - truth,
@@ -122,6 +122,12 @@ def measure_all(
         "covered": outcomes.covered,
         "rejected": None if pvalue is None else rejects(pvalue, level)[:, None],
     }
-    samples = {k: _Sample(v.astype(dtype), ok) for k, v in quantities.items() if v is not None}
+    # An estimate on a boundary has no standard error, and so no interval.
+    regular = ok if outcomes.stderr is None else ok & ~jnp.isnan(outcomes.stderr)
+    samples = {
+        name: _Sample(values.astype(dtype), regular if name in ("stderr", "covered") else ok)
+        for name, values in quantities.items()
+        if values is not None
+    }
     wanted = MATRICES if matrices else MEASURES
     return {name: fn(samples[of]) for name, (of, fn) in wanted.items() if of in samples}

@@ -85,7 +85,8 @@ class Study(Record):
                 rows = choose_names(names, entry_names(layout))
             labels = [label for row in rows for label in (row, "")]
             failures = describe_failures(self.outcomes[method].status)
-            blocks.append(f"{method} (failures: {failures})\n{table(labels, columns)}")
+            lines = [f"{method} (failures: {failures})", table(labels, columns)]
+            blocks.append("\n".join(lines + _boundary_note(self.outcomes[method], rows)))
         return "\n\n".join(blocks)
 
     def _outcomes(self, method: str | None) -> Outcomes:
@@ -149,6 +150,14 @@ def study(
         return {name: _outcome(name, fn(*args), truth, level) for name, fn in methods.items()}
 
     return Study(replicate(run, key, replicates, chunk=chunk), truth, level, tuple(methods))
+
+
+def _boundary_note(outcomes: Outcomes, names: list[str]) -> list[str]:
+    if outcomes.stderr is None:
+        return []
+    counts = np.isnan(outcomes.stderr)[np.asarray(outcomes.status) == Status.OK].sum(axis=0)
+    found = ", ".join(f"{n:,} of {name}" for n, name in zip(counts, names, strict=True) if n)
+    return [f"On a boundary, and left out of model SE and coverage: {found}."] if found else []
 
 
 def _outcome(method: str, result: Any, truth: Any, level: float) -> Outcomes:

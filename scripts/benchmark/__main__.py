@@ -10,17 +10,8 @@ import argparse
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-import fits
-import gamma_study
-import likelihood
-import studies
-from harness import HEADER, describe_machine, run_row
-
-ROWS = studies.ROWS | gamma_study.ROWS | fits.ROWS | likelihood.ROWS
-
-
-def _run(name: str, options: argparse.Namespace) -> str:
-    return run_row(name, ROWS[name], options)
+from harness import HEADER, describe_machine
+from rows import ROWS, run
 
 
 def main() -> None:
@@ -43,7 +34,7 @@ def main() -> None:
     print(HEADER, flush=True)
     for name in chosen:
         with ProcessPoolExecutor(1, context) as process:
-            print(process.submit(_run, name, options).result(), flush=True)
+            print(process.submit(run, name, options).result(), flush=True)
     print(f"\n{describe_machine()}, {options.dtype}")
 
 

@@ -100,6 +100,11 @@ def test_the_bias_of_a_mean_that_cannot_be_negative():
     bias, error = study.measure("bias")
     assert not study.failures()
     assert abs(bias - 2 / np.sqrt(2 * np.pi * 10)) < 4 * error
+    # Half the estimates are on the boundary. Of the others, 5% are more than 1.96 errors above it.
+    coverage, error = study.measure("coverage")
+    assert abs(coverage - 0.95) < 4 * error
+    assert_allclose(study.measure("model_se")[0], 2 / np.sqrt(10))
+    assert "On a boundary, and left out" in study.summary()
 
 
 @pytest.mark.parametrize(

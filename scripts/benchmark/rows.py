@@ -1,0 +1,16 @@
+"""Every row of the benchmark, by name."""
+
+from argparse import Namespace
+
+import fits
+import gamma_study
+import likelihood
+import studies
+from harness import run_row
+
+ROWS = studies.ROWS | gamma_study.ROWS | fits.ROWS | likelihood.ROWS
+
+
+def run(name: str, options: Namespace) -> str:
+    """The table's lines for one row."""
+    return run_row(name, ROWS[name], options)
