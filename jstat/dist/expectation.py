@@ -112,10 +112,10 @@ def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array
     strides = np.concatenate([np.ones(_CONSECUTIVE), np.repeat(stride, len(index))])
     offset, size = in_front(offsets, mean), in_front(strides, mean)
 
-    def rise(size: Array) -> Array:
-        return ndtr(offset / (2.5 * size) - 8.5)
+    def fall(size: Array) -> Array:
+        return ndtr(8.5 - offset / (2.5 * size))
 
-    window = jnp.where(size == 1, 1, rise(size) * size / 2) * (1 - rise(3 * size))
+    window = jnp.where(size == 1, fall(3 * size), (fall(3 * size) - fall(size)) * size / 2)
     # Below this, every count law here has next to nothing. If that is not so, `ends` tells.
     first = jnp.maximum(jnp.floor(mean - 20 * jnp.sqrt(variance) - 60), 0)
     points = first + start + offset

@@ -87,4 +87,4 @@ def _integral(a: Array, b: Array, z: Array) -> Array:
         growth = odds * jnp.where(v < 1, v - bend, 1 - jnp.exp(-v))
         return jnp.exp(a * log1p_excess(growth) - gap * v - pull * bend) / (1 + growth)
 
-    return (1 + odds) * width * integrate(integrand, _RULE, z)
+    return (1 + odds) * width * integrate(integrand, _RULE, width)
