@@ -60,6 +60,13 @@ def _scipy_huber(y: np.ndarray) -> np.ndarray:
     return optimize.brentq(lambda m: np.clip(y - m, -4, 4).sum(), y.min(), y.max(), xtol=1e-8)
 
 
+def _scipy_robust(y: np.ndarray) -> np.ndarray:
+    slope = np.ones((len(y), 1))
+    return optimize.least_squares(
+        lambda m: m - y, 5.0, lambda _: slope, loss="huber", f_scale=4, ftol=None
+    ).x
+
+
 def _scipy_profile(y: np.ndarray) -> list[float]:
     """The shape's interval alone, with the scale profiled out by hand."""
     mean, logs, peak = y.mean(), np.log(y).mean(), stats.gamma.fit(y, floc=0)[0]
@@ -86,7 +93,10 @@ TASKS = {
         lambda y: _listed(inference.fit_law(dist.Gamma, y).params), _SCIPY_GAMMA
     ),
     "censored Weibull `mle`": Task(_censored, {"SciPy, no errors": _scipy_censored}),
-    "Huber `m_estimate`": Task(_huber, {"SciPy's `brentq`, no errors": _scipy_huber}),
+    "Huber `m_estimate`": Task(
+        _huber,
+        {"SciPy's `least_squares`, no errors": _scipy_robust, "`brentq`, by hand": _scipy_huber},
+    ),
     "gamma `method_of_moments`": Task(
         lambda y: inference.method_of_moments(_gamma, y, [1.0, 1.0]).params,
         {"SciPy, no errors": _scipy_moments},

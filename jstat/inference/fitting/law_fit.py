@@ -151,7 +151,7 @@ def _find(family: type, data: _Data) -> tuple[Likelihood, Found]:
 
 def _solve(family: type, data: _Data) -> Solved:
     likelihood, found = _find(family, data)
-    loglik = -likelihood.quick_total()(ravel_pytree(found.params)[0])
+    loglik = -likelihood.prepared()(ravel_pytree(found.params)[0])
     checks = likelihood.checks() | {_NO_SPREAD: found.degenerate, _OUTSIDE: ~jnp.isfinite(loglik)}
     fields, spread = _estimates(family, data[2], likelihood, found, None)
     return Solved(

@@ -117,10 +117,10 @@ class Likelihood(Objective):
         weights = jnp.broadcast_to(self.weights(y.ndim), y.shape).ravel()
         return y.ravel(), None if self.freq_weights is None else weights
 
-    def quick_total(self) -> Callable[[Array], Array]:
+    def prepared(self) -> Callable[[Array], Array]:
         law = self.program.code.output[1]
         if not (type(law) in SUFFICIENT and law.batch_shape == () and self.data.exact):
-            return self.total
+            return super().prepared()
         average = SUFFICIENT[type(law)](*self.sample())
         return lambda x: -self.nobs() * average(self.law(x)).astype(x.dtype)
 

@@ -84,11 +84,11 @@ class Objective(Record):
         return jnp.where((self.weights(terms.ndim) != 0) | jnp.isfinite(terms), terms, 0)
 
     def total(self, x: Array) -> Array:
-        return jnp.sum(self.weights(len(self.shape)) * self.terms(x))
+        return self.prepared()(x)
 
-    def quick_total(self) -> Callable[[Array], Array]:
-        """A function equal to `total`, for a solver to call many times."""
-        return self.total
+    def prepared(self) -> Callable[[Array], Array]:
+        """The sum as a function of x alone, with the work that does not depend on x done."""
+        return lambda x: jnp.sum(self.weights(len(self.shape)) * self.terms(x))
 
     def hessian(self, x: Array, basis: Array) -> Array:
         """BᵀHB, for the Hessian H of `total` and the `basis` B."""

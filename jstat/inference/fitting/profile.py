@@ -167,7 +167,7 @@ def _hunt(
 ) -> tuple[Array, _Hunt]:
     """Newton's method on the root of the likelihood-ratio statistic, kept within a bracket."""
     sign, center = jnp.where(upper, 1, -1).astype(reach.dtype), best.x @ which
-    limit, total = _limit(likelihood, which, upper), likelihood.quick_total()
+    limit, total = _limit(likelihood, which, upper), likelihood.prepared()
     room = sign * (limit - center)
     # The first try is Wald's end. From a boundary, it is where the slope alone would lead.
     slope = jnp.abs(jax.grad(total)(best.x) @ which)

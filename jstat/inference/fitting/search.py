@@ -58,7 +58,7 @@ def search(
     objective: Objective, optimizer: Any, max_steps: Array
 ) -> tuple[Minimum, dict[Fault, Array]]:
     """The minimum, and the checks on it. This is not differentiable."""
-    checks, start, total = objective.checks(), objective.start, objective.quick_total()
+    checks, start, total = objective.checks(), objective.start, objective.prepared()
     scale = objective.nobs()
     if not objective.calibrated:
         size = jnp.sum(objective.weights(1) * jnp.abs(objective.terms(start)))

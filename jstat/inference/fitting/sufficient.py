@@ -40,17 +40,17 @@ def _normal(y: Array, weights: Array | None) -> Average:
 
 
 def _gamma(y: Array, weights: Array | None) -> Average:
-    mean = weighted_mean(y, weights)
-    gap = jnp.where(
-        jnp.any((y != 0) & (True if weights is None else weights != 0)),
-        log_mean_ratio(y, mean, weights),
-        0,
-    )
-    # A shape of 1 is the only one that allows zeros.
-    return lambda law: (
-        law.log_prob(mean)
-        - (law.shape - 1) * jnp.where((law.shape == 1) & (gap == jnp.inf), 0, gap)
-    )
+    mean, present = weighted_mean(y, weights), True if weights is None else weights != 0
+    unit = jnp.where(mean > 0, mean, 1)
+    gap = log_mean_ratio(jnp.where(y > 0, y, unit), unit, weights)
+    negative, zero = jnp.any(present & (y < 0)), jnp.any(present & (y == 0))
+
+    def average(law: dist.Gamma) -> Array:
+        # A shape of 1 is the only one that allows zeros.
+        outside = negative | (zero & (law.shape != 1))
+        return jnp.where(outside, -jnp.inf, law.log_prob(mean) - (law.shape - 1) * gap)
+
+    return average
 
 
 def _poisson(y: Array, weights: Array | None) -> Average:
