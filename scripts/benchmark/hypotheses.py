@@ -125,11 +125,16 @@ def _peer(label: str, module: str, function: str) -> Callable[[], dict[str, Any]
 
 PAIRS = {
     "Welch test": Pair(lambda x, y: jstat.t_test(x, y).pvalue, _t_peers, _normal(2)),
-    "variance test": Pair(lambda x, y: inference.variance_test(x, y).pvalue, _variance_peers, _normal(2)),
+    "variance test": Pair(
+        lambda x, y: inference.variance_test(x, y).pvalue, _variance_peers, _normal(2)
+    ),
     "binomial test": _test(
         lambda k, n: inference.binomial_test(k, n, p=0.3),
         "binomtest",
-        lambda rng, *shape: (rng.binomial(shape[-1], 0.3, shape[:-1]), np.full(shape[:-1], shape[-1])),
+        lambda rng, *shape: (
+            rng.binomial(shape[-1], 0.3, shape[:-1]),
+            np.full(shape[:-1], shape[-1]),
+        ),
         p=0.3,
     ),
     "χ² test": _test(
@@ -141,7 +146,9 @@ PAIRS = {
     "Spearman test": _test(
         functools.partial(inference.correlation_test, method="spearman"), "spearmanr", _normal(2)
     ),
-    "Mann-Whitney test": Pair(lambda x, y: inference.mann_whitney_test(x, y).pvalue, _rank_peers, _normal(2)),
+    "Mann-Whitney test": Pair(
+        lambda x, y: inference.mann_whitney_test(x, y).pvalue, _rank_peers, _normal(2)
+    ),
     "one-sample KS test": _test(
         functools.partial(inference.ks_test, y=dist.Normal()), "kstest", _normal(1), cdf="norm"
     ),
@@ -152,14 +159,18 @@ PAIRS = {
         lambda rng, *shape: (rng.random(shape) ** 8,),
     ),
     "autocovariance": Pair(
-        inference.autocovariance, _peer("statsmodels", "statsmodels.tsa.stattools", "acovf"), _normal(1)
+        inference.autocovariance,
+        _peer("statsmodels", "statsmodels.tsa.stattools", "acovf"),
+        _normal(1),
     ),
 }
 
 
 def _close(ours: Any, theirs: Any) -> bool:
     tolerance = 1e-6 if ours.dtype == np.float64 else 1e-2
-    return np.allclose(ours[: len(theirs)] if ours.ndim else ours, theirs, tolerance, tolerance / 100)
+    return np.allclose(
+        ours[: len(theirs)] if ours.ndim else ours, theirs, tolerance, tolerance / 100
+    )
 
 
 def _data(name: str, options: Namespace, *shape: int) -> list[Any]:

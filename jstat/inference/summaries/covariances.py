@@ -91,7 +91,11 @@ def _moments_formula(x: Array, freq_weights: Array | None, ddof: Array) -> Found
         cov = sample.covariance(ddof)
         variance = jnp.diagonal(cov)
     divisor = sample.count - ddof
-    checks = row_checks(freq_weights, x=x) | {_NO_DIVISOR: ~((divisor > 0) & (divisor < jnp.inf))}
+    checks = (
+        row_checks(freq_weights)
+        | sample.checks("x")
+        | {_NO_DIVISOR: ~((divisor > 0) & (divisor < jnp.inf))}
+    )
     return checks, {
         "mean": sample.mean,
         "std": safe_sqrt(variance) * sample.unit,
@@ -145,7 +149,7 @@ def _autocovariance(x: Array, max_lag: int, center: bool) -> Value:
             spectrum = jnp.fft.rfft(z, length)
             sums = jnp.fft.irfft(spectrum.real**2 + spectrum.imag**2, length)[: max_lag + 1]
         missing = Fault(Status.NON_FINITE, "x holds NaN or infinity. Fill in or cut out the gaps.")
-        return {missing: ~jnp.isfinite(sample.size)}, {
+        return {missing: ~jnp.isfinite(sample.center)}, {
             "value": sums / n * sample.unit * sample.unit
         }
 

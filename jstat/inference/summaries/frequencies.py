@@ -9,7 +9,7 @@ from jstat.core.inputs import as_floats
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
 from jstat.inference.summaries.direct import Found, Value, evaluate
-from jstat.inference.summaries.order import argsort, frequencies
+from jstat.inference.summaries.order import argsort, count_below, frequencies
 from jstat.inference.summaries.sample import check_vector, row_checks
 from jstat.special.elementary import divide
 
@@ -106,15 +106,7 @@ def _histogram(x: Array, edges: Array, freq_weights: Array | None, density: bool
 
 def _bin_totals(x: Array, edges: Array, freq_weights: Array | None) -> Array:
     """The weight up to the first of k sorted edges, between each two, and past the last."""
-    # A bisection on plain comparisons is several times faster than `jnp.searchsorted`.
-    levels = len(edges).bit_length()
-    padded = jnp.pad(edges, (0, 2**levels - len(edges)), constant_values=jnp.inf)
-    bins = jnp.zeros(len(x), jnp.int32)
-    for level in reversed(range(levels)):
-        middle = padded.at[bins + (2**level - 1)].get(
-            mode="promise_in_bounds", wrap_negative_indices=False
-        )
-        bins += (middle < x).astype(jnp.int32) << level
+    bins = count_below(edges, x)
     # Integers keep counting where float32 stops, at 2²⁴.
     weights = jnp.ones_like(bins) if freq_weights is None else frequencies(x, freq_weights)
     return jnp.zeros(len(edges) + 1, weights.dtype).at[bins].add(weights)

@@ -27,37 +27,67 @@ def sort(x: Array) -> Array:
     return attach(lambda x: x[argsort(x)], lax.bitcast_convert_type(_flip(keys), x.dtype), x)
 
 
-def tally(ordered: Array, weights: Array) -> tuple[Array, Array]:
+def tally(ordered: Array, weights: Array | None) -> tuple[Array, Array]:
     """For each of n sorted values, the weight of those less than it, and of those at most it.
 
-    `weights` is `(n,)`, or `(n, k)` for k samples that share the values.
+    `weights` is `(n,)`, or `(n, k)` for k samples that share the values, or None for ones.
     """
     n = len(ordered)
     position, steps = jnp.arange(n, dtype=jnp.int32), ordered[1:] != ordered[:-1]
     first = lax.cummax(jnp.where(jnp.append(True, steps), position, 0))
     last = lax.cummin(jnp.where(jnp.append(steps, True), position, n), reverse=True)
+    if weights is None:
+        return first.astype(ordered.dtype), (last + 1).astype(ordered.dtype)
     totals = jnp.cumulative_sum(weights, axis=0, include_initial=True)
     return totals[first], totals[last + 1]
 
 
+def count_below(ordered: Array, points: Array) -> Array:
+    """How many of the sorted values are less than each point."""
+    # A bisection on plain comparisons is several times faster than `jnp.searchsorted`.
+    levels = len(ordered).bit_length()
+    ordered, points = _keys(ordered), _keys(points)
+    padded = jnp.pad(
+        ordered, (0, 2**levels - len(ordered)), constant_values=jnp.iinfo(points.dtype).max
+    )
+
+    def halve(level: Array, count: Array) -> Array:
+        step = jnp.int32(2 ** (levels - 1)) >> level
+        middle = padded.at[count + step - 1].get(
+            mode="promise_in_bounds", wrap_negative_indices=False
+        )
+        return count + jnp.where(middle < points, step, 0)
+
+    return lax.fori_loop(jnp.int32(0), jnp.int32(levels), halve, jnp.zeros(points.shape, jnp.int32))
+
+
 def ranks(x: Array, freq_weights: Array | None) -> Array:
     """The rank of each value, less ½. Tied values share their mean rank."""
-    order = argsort(x)
-    below, through = tally(x[order], frequencies(x, freq_weights)[order])
-    return jnp.zeros_like(x).at[order].set((below + through) / 2, unique_indices=True)
+    if freq_weights is None:
+        ordered, weights = sort(x), None
+    else:
+        order = argsort(x)
+        ordered, weights = x[order], frequencies(x, freq_weights)[order]
+    below, through = tally(ordered, weights)
+    return ((below + through) / 2)[count_below(ordered, x)]
 
 
 def pool(
     x: Array, y: Array, x_weights: Array | None, y_weights: Array | None
 ) -> tuple[Array, Array]:
     """Two samples as one sorted vector, `(n,)`, and each value's weight in each, `(n, 2)`."""
+    if x_weights is None and y_weights is None:
+        # To sort each alone and merge them is three times faster than to sort with the positions.
+        x, y = sort(x), sort(y)
+        places = jnp.arange(len(x), dtype=jnp.int32) + count_below(y, x)
+        in_x = jnp.zeros(len(x) + len(y), bool).at[places].set(True)
+        taken = jnp.cumsum(in_x, dtype=jnp.int32)
+        values = jnp.where(in_x, x[taken - 1], y[jnp.arange(len(in_x), dtype=jnp.int32) - taken])
+        return values, jnp.stack([in_x, ~in_x], axis=1).astype(x.dtype)
     values = jnp.concatenate([x, y])
     order = argsort(values)
-    in_x = order < len(x)
-    weights = jnp.ones_like(values)
-    if x_weights is not None or y_weights is not None:
-        weights = jnp.concatenate([frequencies(x, x_weights), frequencies(y, y_weights)])[order]
-    return values[order], jnp.stack([in_x, ~in_x], axis=1) * weights[:, None]
+    weights = jnp.concatenate([frequencies(x, x_weights), frequencies(y, y_weights)])[order]
+    return values[order], jnp.stack([order < len(x), order >= len(x)], axis=1) * weights[:, None]
 
 
 def frequencies(x: Array, freq_weights: Array | None) -> Array:

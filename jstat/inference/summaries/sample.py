@@ -25,7 +25,7 @@ class Sample(Record):
         count: The sum of the weights.
         center: The origin of each column.
         unit: The scale of each column.
-        size: The largest magnitude in each column. It is not finite if a present entry is not.
+        size: The largest magnitude in each column.
     """
 
     z: Array
@@ -93,6 +93,10 @@ class Sample(Record):
     def constant(self) -> Array:
         """Whether a column varies by no more than its rounding error."""
         return self.mean_square <= (rounding(self.size) / self.unit) ** 2
+
+    def checks(self, name: str) -> dict[Fault, Array]:
+        """The check that the present rows are finite, which takes no pass over them."""
+        return {non_finite(name): ~jnp.all(jnp.isfinite(self.center))}
 
 
 def rounding(size: Array) -> Array:

@@ -89,7 +89,7 @@ def _correlation_test(
     def formula(x: Array, y: Array, freq_weights: Array | None) -> Found:
         first, second = (Sample.of(v, freq_weights) for v in (x, y))
         df = first.count - 2
-        checks = row_checks(freq_weights, x=x, y=y)
+        checks = row_checks(freq_weights) | first.checks("x") | second.checks("y")
         checks |= {TOO_FEW: df <= 0, CONSTANT: first.constant | second.constant}
         if method == "spearman":
             first, second = (Sample.of(ranks(v, freq_weights), freq_weights) for v in (x, y))

@@ -15,6 +15,7 @@ from jax import Array, lax
 
 from jstat import dist
 from jstat.core.precision import eps, full_precision
+from jstat.core.rules import custom_jvp
 
 # The largest samples for which each tail is exact. They are SciPy's.
 _MAX_TWO_SIDED = 140
@@ -48,7 +49,7 @@ def _by_forward_mode(fn: Callable[[Array, Array], Array]) -> Callable[[Array, Ar
     def slope(d: Array, n: Array) -> Array:
         return jax.jvp(lambda d: fn(d, n), (d,), (jnp.ones_like(d),))[1]
 
-    wrapped = jax.custom_jvp(full_precision(fn))
+    wrapped = custom_jvp(full_precision(fn))
     wrapped.defjvps(lambda dot, _, d, n: dot * _by_forward_mode(slope)(d, n), None)
     return wrapped
 

@@ -9,7 +9,7 @@ from jstat.core.inputs import as_floats, check_choice
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
 from jstat.inference.summaries.direct import Found, Value, evaluate
-from jstat.inference.summaries.order import argsort
+from jstat.inference.summaries.order import count_below, sort
 from jstat.inference.summaries.sample import check_vector
 
 _OUT_OF_RANGE = Fault(Status.INVALID_INPUT, "pvalues has an entry outside [0, 1]. Give p-values.")
@@ -51,12 +51,12 @@ def _adjust(pvalues: Array, method: str) -> Value:
         if method == "bonferroni":
             adjusted = m * p
         else:
-            order, rank = argsort(p), jnp.arange(1, len(p) + 1, dtype=p.dtype)
+            ordered, rank = sort(p), jnp.arange(1, len(p) + 1, dtype=p.dtype)
             if method == "holm":
-                stepped = lax.cummax(jnp.maximum(m + 1 - rank, 1) * p[order])
+                stepped = lax.cummax(jnp.maximum(m + 1 - rank, 1) * ordered)
             else:
-                stepped = lax.cummin(m / rank * p[order], reverse=True)
-            adjusted = jnp.zeros_like(p).at[order].set(stepped, unique_indices=True)
+                stepped = lax.cummin(m / rank * ordered, reverse=True)
+            adjusted = stepped[count_below(ordered, p)]
         value = jnp.where(missing, jnp.nan, jnp.where(adjusted > 1, 1, adjusted))
         return {_OUT_OF_RANGE: jnp.any((pvalues < 0) | (pvalues > 1))}, {"value": value}
 

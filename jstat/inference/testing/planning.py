@@ -134,8 +134,8 @@ def detectable_effect(
             `size`.
 
     >>> from jstat import inference
-    >>> print(f"{inference.detectable_effect(64, 0.8, test='two-sample t'):.3f}")
-    0.499
+    >>> print(f"{inference.detectable_effect(25, 0.8, test='z'):.3f}")
+    0.560
     """
     return _answer(
         "effect", test, alternative, check, n=n, power=power, size=size, ratio=ratio, df=df

@@ -8,8 +8,9 @@ from jax import Array
 from jstat.core.inputs import as_floats
 from jstat.core.record import Record
 from jstat.core.status import Fault, Status
+from jstat.inference.faults import weight_checks
 from jstat.inference.summaries.order import pool, tally
-from jstat.inference.summaries.sample import Sample, check_vector, row_checks
+from jstat.inference.summaries.sample import Sample, check_vector
 
 CONSTANT = Fault(
     Status.DEGENERATE,
@@ -64,10 +65,11 @@ class Samples(Record):
 
     def checks(self, names: tuple[str, str] = ("x", "y")) -> dict[Fault, Array]:
         """The checks on the weights and the values of independent samples."""
-        checks = row_checks(self.x_weights, **{names[0]: self.x})
-        if self.y is not None:
-            for fault, found in row_checks(self.y_weights, **{names[1]: self.y}).items():
-                checks[fault] = checks.get(fault, False) | found
+        checks = weight_checks(freq_weights=self.x_weights)
+        for fault, found in weight_checks(freq_weights=self.y_weights).items():
+            checks[fault] = checks.get(fault, False) | found
+        for name, sample in zip(names, self.each(), strict=False):
+            checks |= sample.checks(name)
         return checks
 
 

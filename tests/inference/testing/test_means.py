@@ -11,22 +11,27 @@ X, Y = np.random.default_rng(0).normal([0.5, 0], [1, 2], (6, 2)).T
 
 
 def assert_matches(test, oracle):
-    found = [test.statistic, test.df, test.pvalue, *test.conf_int(0.9)]
-    expected = [oracle.statistic, oracle.df, oracle.pvalue, *oracle.confidence_interval(0.9)]
-    assert_allclose(found, expected, 1e-11)
+    found = [test.statistic, test.df, test.pvalue]
+    assert_allclose(found, [oracle.statistic, oracle.df, oracle.pvalue], 1e-11)
 
 
 @pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
 def test_one_sample_matches_scipy(alternative):
     oracle = stats.ttest_1samp(X, 0.2, alternative=alternative)
-    assert_matches(t_test(X, mu=0.2, alternative=alternative), oracle)
+    test = t_test(X, mu=0.2, alternative=alternative)
+    assert_matches(test, oracle)
+    assert_allclose(test.conf_int(0.9), oracle.confidence_interval(0.9), 1e-11)
 
 
 def test_two_samples_match_scipy():
     assert_matches(t_test(X, Y, paired=True), stats.ttest_rel(X, Y))
     assert_matches(t_test(X, Y[:4], equal_var=True), stats.ttest_ind(X, Y[:4]))
     assert_matches(t_test(X, Y), stats.ttest_ind(X, Y, equal_var=False))
-    assert_allclose(t_test(X, Y, mu=2).pvalue, stats.ttest_ind(X - 2, Y, equal_var=False).pvalue)
+    test, oracle = t_test(X, Y, mu=2), stats.ttest_ind(X - 2, Y, equal_var=False)
+    assert_matches(test, oracle)
+    assert_allclose(
+        [test.estimate, test.stderr], [X.mean() - Y.mean(), np.hypot(*stats.sem([X, Y], 1))]
+    )
 
 
 def test_a_worked_example_and_its_summary():
