@@ -1,8 +1,8 @@
 """The t-test study as hand-written numba `prange` loops, which keep each p-value.
 
-The plain form is NumPy code under `njit` that calls SciPy's compiled t law. The tuned form allocates
-nothing, gives each thread a ziggurat generator, and sums the finite series for a whole number of
-degrees of freedom, which is fast but has no relative accuracy in a far tail.
+The plain form is NumPy code under `njit` that calls SciPy's compiled t law. The tuned form
+allocates nothing, gives each thread a ziggurat generator, and sums the finite series for a whole
+number of degrees of freedom, which is fast but has no relative accuracy in a far tail.
 """
 
 import ctypes

@@ -127,6 +127,9 @@ CASES = {
     "correlation_test": _on_two_samples(
         "inference.correlation_test", independent=False, numbers=_with_interval
     ),
+    "spearman correlation_test": _on_two_samples(
+        "inference.correlation_test", independent=False, options={"method": "spearman"}
+    ),
     # A small weight makes a tie, and with it a jump from the exact law to the normal one.
     "mann_whitney_test": _on_two_samples("inference.mann_whitney_test", options={"exact": False}),
     "ks_test": _case(
@@ -139,6 +142,10 @@ CASES = {
             Units(shifted("x", "loc"), pvalue, tolerance=1e-12),
         ),
         _against_a_law,
+    ),
+    "two-sample ks_test": _on_two_samples(
+        "inference.ks_test",
+        exempt={"derivatives": "It is a step in the data and in whole weights."},
     ),
     "adjust_pvalues": _case(
         "adjust_pvalues",

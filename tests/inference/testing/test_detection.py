@@ -118,11 +118,11 @@ def test_a_shift_in_laplace_noise_is_calibrated_by_simulation():
     null, shifted = dist.Laplace(0, 1), dist.Laplace(1, 1)
     tests = [
         neyman_pearson(null, shifted, n=10, key=jax.random.key(seed), replicates=4000)
-        for seed in range(200)
+        for seed in range(1000)
     ]
     powers, errors = np.array([[test.power, test.power_error] for test in tests]).T
     assert_allclose(powers.mean(), 0.87, atol=0.005)
-    assert_allclose(errors.mean(), powers.std(), 0.15)
+    assert_allclose(errors.mean(), powers.std(), 4 / 2000**0.5)
     assert_allclose(tests[0].size_error, (0.05 * 0.95 / 4000) ** 0.5, 0.01)
     y = np.random.default_rng(0).laplace(size=(100_000, 10))
     assert_allclose(tests[0].log_ratio(y[0]), np.clip(2 * y[0] - 1, -1, 1).sum())
