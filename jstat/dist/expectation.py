@@ -105,9 +105,9 @@ def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array
     """
     stride = 3.0 ** np.arange(1, _LEVELS + 1)[:, None]
     start = _CONSECUTIVE - _PER_LEVEL
-    # Each level has two grids, one count apart.
+    # Each level has two grids, about half a stride apart.
     index = np.arange(2 * _PER_LEVEL)
-    strided = stride * (index // 2) + index % 2
+    strided = stride * (index // 2) + (stride + 1) / 2 * (index % 2)
     offsets = np.concatenate([np.arange(_CONSECUTIVE) - start, strided.ravel()])
     strides = np.concatenate([np.ones(_CONSECUTIVE), np.repeat(stride, len(index))])
     offset, size = in_front(offsets, mean), in_front(strides, mean)
@@ -117,7 +117,7 @@ def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array
 
     window = jnp.where(size == 1, fall(3 * size), (fall(3 * size) - fall(size)) * size / 2)
     # Below this, every count law here has next to nothing. If that is not so, `ends` tells.
-    first = jnp.maximum(jnp.floor(mean - 20 * jnp.sqrt(variance) - 60), 0)
+    first = jnp.maximum(jnp.floor(mean - 14 * jnp.sqrt(variance) - 60), 0)
     points = first + start + offset
     weights = window * jnp.exp(log_prob(points))
     signs = in_front(np.where(strides == 1, 0, (-1.0) ** np.arange(len(strides))), mean)

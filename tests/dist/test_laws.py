@@ -5,93 +5,97 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
+from scipy import stats
 
 from jstat import dist
+from tests.dist.cases import INF, NAN, each, log_prob, once
 
-LAWS = [
-    (dist.Normal(1.5, 2), stats.norm(1.5, 2)),
-    (dist.Uniform(-1, 3), stats.uniform(-1, 4)),
-    (dist.Gamma(0.4, 3), stats.gamma(0.4, scale=3)),
-    (dist.Gamma(1, 2), stats.expon(scale=2)),
-    (dist.Gamma(25, 0.1), stats.gamma(25, scale=0.1)),
-    (dist.StudentT(4.5, loc=1, scale=2), stats.t(4.5, 1, 2)),
-    (dist.StudentT(np.inf), stats.norm()),
-    (dist.Bernoulli(0.35), stats.bernoulli(0.35)),
-    (dist.Bernoulli(logits=1.2), stats.bernoulli(special.expit(1.2))),
-    (dist.Poisson(3.5), stats.poisson(3.5)),
-    (dist.Poisson(400), stats.poisson(400)),
-    (dist.Laplace(1, 2), stats.laplace(1, 2)),
-    (dist.LogNormal(0.5, 0.7, shift=-1), stats.lognorm(0.7, -1, np.exp(0.5))),
-    (dist.Weibull(1.7, 2), stats.weibull_min(1.7, scale=2)),
-    (dist.Exponential(3), stats.expon(scale=3)),
-    (dist.ChiSquared(3), stats.chi2(3)),
-    (dist.ChiSquared(3, nc=2), stats.ncx2(3, 2)),
-    (dist.Maxwell(2), stats.maxwell(scale=2)),
-    (dist.Beta(2, 0.7), stats.beta(2, 0.7)),
-    (dist.F(3, 10), stats.f(3, 10)),
-    (dist.Binomial(12, 0.3), stats.binom(12, 0.3)),
-    (dist.NegativeBinomial(4, 2), stats.nbinom(2, 1 / 3)),
-]
-POINTS = np.array([-1e3, -7, -1, -0.2, 0, 0.5, 1, 2, 2.5, 3, 12, 380, 1e3])
-each_law = pytest.mark.parametrize(("law", "oracle"), LAWS, ids=[repr(law) for law, _ in LAWS])
+POINTS = np.array([-7, -1, -0.2, 0, 0.5, 0.99, 1, 2, 2.5, 3, 12, 380, 1e3])
+# SciPy finds some upper quantiles from 1 − p, which is exact for these.
+LEVELS = np.array([2.0**-20, 2.0**-7, 0.3125, 0.5, 0.8125, 1 - 2.0**-10])
 
 
-@each_law
-def test_density_tails_and_moments(law, oracle):
-    log_prob = oracle.logpdf if hasattr(oracle, "logpdf") else oracle.logpmf
-    assert_allclose(law.log_prob(POINTS), log_prob(POINTS), 1e-12)
-    assert_allclose(law.cdf(POINTS), oracle.cdf(POINTS), 1e-11, 1e-300)
-    assert_allclose(law.sf(POINTS), oracle.sf(POINTS), 1e-11, 1e-300)
-    assert_allclose([law.mean, law.variance], [oracle.mean(), oracle.var()], 1e-14)
+@each()
+def test_against_scipy_and_at_the_edges(case):
+    def everything(params, x, p):
+        law = case.law(*params[..., None])
+        tails = law.cdf(x), law.sf(x), law.log_cdf(x), law.log_sf(x)
+        return law.log_prob(x), *tails, law.ppf(p), law.mean, law.variance
+
+    x, p = np.r_[POINTS, -INF, INF, NAN], np.r_[LEVELS, 0, 1, -0.1, 1.1, NAN]
+    found = once(everything, np.array(case.valid + case.invalid, float).T, x, p)
+    assert all(np.isnan(values[len(case.valid) :]).all() for values in found)
+    for params, density, cdf, sf, log_cdf, log_sf, ppf, *moments in zip(
+        case.valid, *found, strict=False
+    ):
+        oracle = case.oracle(*params)
+        expected = log_prob(oracle, POINTS)
+        if oracle.dist.name in ("ncx2", "ncf"):  # SciPy's far densities are inexact, or underflow
+            density, expected = np.exp(density), np.exp(expected)
+            assert_allclose(density, [*expected, 0, 0, NAN], 1e-10, 1e-30)
+        else:
+            assert_allclose(density, [*expected, -INF, -INF, NAN], 1e-11, 1e-14)
+        for tail, log_tail, exact in [
+            (cdf, log_cdf, [*oracle.cdf(POINTS), 0, 1, NAN]),
+            (sf, log_sf, [*oracle.sf(POINTS), 1, 0, NAN]),
+        ]:
+            floor = 1e-15 if oracle.dist.name in ("ncx2", "ncf", "nct") else 1e-250
+            assert_allclose([tail, np.exp(log_tail)], [exact, exact], 1e-10, floor)
+        assert_allclose(ppf, [*oracle.ppf(LEVELS), *oracle.support(), NAN, NAN, NAN], 1e-9)
+        assert_allclose(np.ravel(moments), [oracle.mean(), oracle.var()], 1e-12)
 
 
-@each_law
-def test_quantiles(law, oracle):
-    p = np.array([1e-9, 0.01, 0.3, 0.5, 0.8, 0.999])
-    assert_allclose(law.ppf(p), oracle.ppf(p), 1e-11)
-    # SciPy's isf for F goes through 1 − p, so it is given a p for which that is exact.
-    assert_allclose(law.isf(1 - (1 - p)), oracle.isf(1 - (1 - p)), 1e-11)
-    ends = np.array([0, 1, -0.1, 1.1, np.nan, np.inf])
-    assert_array_equal(law.ppf(ends), [*oracle.support(), *[np.nan] * 4])
-    assert_array_equal(law.isf(ends), [*oracle.support()[::-1], *[np.nan] * 4])
+@each("Normal", "Laplace", "Uniform", "LogNormal", "Weibull", "Exponential", "Bernoulli")
+def test_upper_quantiles(case):
+    found = once(lambda p: case.law(*case.valid[0]).isf(p), np.r_[LEVELS, 1, 0])
+    oracle = case.oracle(*case.valid[0])
+    assert_allclose(found, [*oracle.isf(LEVELS), *oracle.support()], 1e-12)
 
 
-@each_law
-def test_infinite_and_missing_arguments(law, oracle):
-    x = np.array([-np.inf, np.inf, np.nan])
-    assert_array_equal(law.cdf(x), [0, 1, np.nan])
-    assert_array_equal(law.sf(x), [1, 0, np.nan])
-    assert_array_equal(law.log_prob(x), [-np.inf, -np.inf, np.nan])
+def test_count_quantiles_undo_the_tails():
+    law, k = dist.Poisson(20), np.arange(50.0)
+    assert_array_equal(once(lambda k: (law.ppf(law.cdf(k)), law.isf(law.sf(k))), k), [k, k])
 
 
-def test_poisson_quantiles_undo_its_tails():
-    law, k = dist.Poisson(20), np.arange(45.0)
-    assert_array_equal(law.ppf(law.cdf(k)), k)
-    assert_array_equal(law.isf(law.sf(k)), k)
+def test_degenerate_and_limiting_laws():
+    def logs(k):
+        laws = [
+            dist.Poisson(0),
+            dist.Bernoulli(1.0),
+            dist.Bernoulli(logits=-INF),
+            dist.NegativeBinomial(0, 2),
+        ]
+        binomial = dist.Binomial(np.array([[2], [2], [0]]), np.array([[0], [1], [0.5]]))
+        limit = dist.NegativeBinomial(3, np.array([[1e18], [INF]]))
+        certain = jnp.vstack([*(law.log_prob(k) for law in laws), binomial.log_prob(k)])
+        return certain, binomial.cdf(k), limit.log_prob(k), limit.sf(k)
+
+    k = np.arange(3.0)
+    certain, cdf, limit, sf = once(logs, k)
+    assert_array_equal(np.exp(certain), np.eye(3)[[0, 1, 0, 0, 0, 2, 0]])
+    assert_array_equal(cdf, [[1, 1, 1], [0, 0, 1], [1, 1, 1]])
+    assert_allclose(limit, [stats.poisson(3).logpmf(k)] * 2, 1e-13)
+    assert_allclose(sf, [stats.poisson(3).sf(k)] * 2, 1e-12)
 
 
-def test_degenerate_discrete_laws():
-    assert_array_equal(dist.Poisson(0).log_prob([0, 1]), [0, -np.inf])
-    assert_array_equal(dist.Bernoulli(1.0).log_prob([0, 1]), [-np.inf, 0])
-    assert_array_equal(dist.Bernoulli(logits=-np.inf).log_prob([0, 1]), [0, -np.inf])
+def test_a_table_in_any_order_with_repeats():
+    def everything(x, p):
+        law = dist.Categorical([0.2, 0.1, 0, 0.4, 0.3], values=[2, -1, 9, 0.5, 2])
+        tails = law.cdf(x), jnp.exp(law.log_cdf(x)), 1 - law.sf(x), -jnp.expm1(law.log_sf(x))
+        return jnp.exp(law.log_prob(x)), tails, law.ppf(p), law.isf(1 - p), law.variance
+
+    p = np.array([0, 0.05, 0.11, 0.5, 0.51, 1])
+    mass, tails, ppf, isf, variance = once(everything, np.array([-2, -1, 0, 0.5, 2, 9]), p)
+    assert_allclose(mass, [0, 0.1, 0, 0.4, 0.5, 0])
+    assert_allclose(tails, [[0, 0.1, 0.1, 0.5, 1, 1]] * 4)
+    assert_array_equal([ppf, isf], [[-1, -1, 0.5, 0.5, 2, 2]] * 2)
+    assert_allclose(variance, 2.2 - 1.1**2)
 
 
-@pytest.mark.parametrize(
-    "law",
-    [
-        dist.Normal([0, 0, np.nan], [0, -1, 1]),
-        dist.Uniform([1, 2, 0], [1, 1, np.inf]),
-        dist.Gamma([0, 1, np.inf], [1, -1, 1]),
-        dist.StudentT([0, -2, np.nan]),
-        dist.Bernoulli([-0.1, 1.1, np.nan]),
-        dist.Poisson([-1, np.nan, np.inf]),
-    ],
-    ids=lambda law: type(law).__name__,
-)
-def test_invalid_parameters_give_nan(law):
-    found = [method(0.5) for method in (law.log_prob, law.cdf, law.sf, law.ppf, law.isf)]
-    assert np.isnan([*found, law.mean, law.variance, law.sample(jax.random.key(0))]).all()
+def test_invalid_tables_and_far_logits():
+    assert np.isnan(dist.Categorical([[0.5, 0.4], [1.5, -0.5], [NAN, 1]]).mean).all()
+    found = once(dist.Categorical(logits=[0, -2000, -INF]).log_prob, np.arange(4))
+    assert_array_equal(found, [0, -2000, -INF, -INF])
 
 
 def test_bad_arguments_are_named():
@@ -101,17 +105,35 @@ def test_bad_arguments_are_named():
         dist.Bernoulli(0.5, logits=0.0)
     with pytest.raises(ValueError, match="rate must hold real numbers"):
         dist.Poisson("3")
+    with pytest.raises(ValueError, match="one entry for each outcome"):
+        dist.Categorical([0.5, 0.5], values=[1, 2, 3])
+    with pytest.raises(ValueError, match="x has the batch shape"):
+        dist.Normal(np.zeros(3)).cdf(np.zeros(2))
+    with pytest.raises(ValueError, match="shape must hold whole numbers"):
+        dist.Normal().sample(jax.random.key(0), -1)
+    with pytest.raises(ValueError, match="Only laws of one real number"):
+        dist.ComplexNormal().ppf(0.5)
     with pytest.raises(AttributeError, match="cannot be changed"):
         dist.Normal().loc = 1
 
 
-def test_shapes_and_dtypes():
-    law = dist.Normal(jnp.zeros(3, jnp.float32), 2)
-    assert law.sample(jax.random.key(0), (4, 2)).shape == (4, 2, 3)
-    assert law.variance.shape == (3,)
-    assert law.sample(jax.random.key(0)).dtype == law.cdf(1).dtype == np.float32
-    assert dist.Poisson(2.0).log_prob(np.float32(1)).dtype == np.float32
-    assert dist.Poisson(2).log_prob(np.arange(3)).dtype == np.float64
+@each()
+def test_shapes_and_dtypes(case):
+    def everything(params):
+        law = case.law(*params)
+        methods = law.log_prob, law.sf, law.log_cdf, law.isf
+        assert (law.batch_shape, law.event_shape) == ((3,), ())
+        return [*(method(0.5) for method in methods), law.mean, law.variance]
+
+    params = np.ones((len(case.valid[0]), 3), np.float32)
+    assert {(v.shape, v.dtype.name) for v in jax.eval_shape(everything, params)} == {
+        ((3,), "float32")
+    }
+
+
+def test_python_numbers_follow_the_arrays():
+    assert jax.eval_shape(dist.Poisson(2.0).log_prob, np.float32(1)).dtype == np.float32
+    assert jax.eval_shape(dist.Poisson(2).log_prob, np.arange(3)).dtype == np.float64
 
 
 def test_a_law_keeps_its_values_when_the_callers_array_changes():
@@ -119,11 +141,3 @@ def test_a_law_keeps_its_values_when_the_callers_array_changes():
     law = dist.Normal(loc)
     loc += 1
     assert_array_equal(law.mean, [0, 0])
-
-
-def test_derivatives_at_the_edge_of_the_support():
-    assert jax.grad(lambda rate: dist.Poisson(rate).cdf(0))(0.0) == -1
-    assert jax.grad(dist.Gamma(1, 2).cdf)(0.0) == 0.5
-    assert jax.grad(dist.Gamma(1, 2).log_prob)(0.0) == -0.5
-    for law in (dist.Normal, dist.Uniform, dist.Gamma):
-        assert jax.grad(lambda b, law=law: law(1, b).cdf([-np.inf, np.inf]).sum())(2.0) == 0

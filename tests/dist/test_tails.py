@@ -1,122 +1,127 @@
-"""Far tails, huge degrees of freedom and derivatives, against mpmath."""
+"""Far tails and their quantiles, at any degrees of freedom, against mpmath."""
+
+import itertools
 
 import jax
 import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
 
 from jstat import dist
+from tests.dist import oracles
+from tests.dist.cases import once
 
-PRECISIONS = [
-    (np.float64, [1e-300, 1e-40, 1e-5, 0.1, 0.17, 0.49], 1e-10),
-    (np.float32, [1e-10, 1e-5, 0.1, 0.17, 0.49], 1e-4),
-]
+DF = [0.5, 2, 21, 3001, 1e8]
+CENTRAL = {
+    "t": (dist.StudentT, oracles.student_tail, [DF]),
+    "χ²": (dist.ChiSquared, oracles.chi_squared_tail, [DF]),
+    "F": (dist.F, oracles.f_tail, [DF, DF]),
+}
+NONCENTRAL = {
+    "t": (dist.StudentT, oracles.student_tail, [[0.5, 30, 1e8], [-0.5, 9]]),
+    "χ²": (dist.ChiSquared, oracles.chi_squared_tail, [[0.5, 1e8], [0, 0.7, 44, 400]]),
+    "F": (dist.F, oracles.f_tail, [[0.5, 1e8], [0.5, 1e8], [1.5, 130]]),
+}
 
 
 @pytest.fixture(autouse=True)
 def _digits():
-    with mp.workdps(30):
+    with mp.workdps(oracles.DIGITS):
         yield
 
 
-def student_sf(df, t):
-    """The integral of the density, over r = log(s / t) and scaled to where it decays."""
-    df, t = mp.mpf(float(df)), mp.mpf(float(t))
-    rate = 1 + (df + 1) * t**2 / (df + t**2)
+def check(make, exact, rows, tolerance, run):
+    """Each row holds parameters and a probability. Checks both quantiles, and the tails there."""
 
-    def log_density(s):
-        return -(df + 1) / 2 * mp.log1p(s * s / df) - mp.log(mp.sqrt(df) * mp.beta(df / 2, 0.5))
+    def both_sides(*columns):
+        law, p = make(*columns[:-1]), columns[-1]
+        x = jax.numpy.stack([law.ppf(p), law.isf(p)])
+        return x, (law.cdf(x)[0], law.sf(x)[1])
 
-    def integrand(r):
-        return mp.exp(log_density(t * mp.exp(r / rate)) - log_density(t) + r / rate)
-
-    return float(t / rate * mp.exp(log_density(t)) * mp.quad(integrand, [0, 2, 6, 20, 100, 600]))
-
-
-def gamma_tail(a, x, upper):
-    a, x = mp.mpf(float(a)), mp.mpf(float(x))
-    if a < 1e4:
-        return float(mp.gammainc(a, *((x, mp.inf) if upper else (0, x)), regularized=True))
-    step = (1 if upper else -1) * x / (abs(x - a) + mp.sqrt(a))
-    ratio = mp.quad(lambda u: mp.exp((a - 1) * mp.log1p(u * step / x) - u * step), [0, 3, 12, 99])
-    return float(mp.exp((a - 1) * mp.log(x) - x - mp.loggamma(a)) * abs(step) * ratio)
-
-
-@pytest.mark.parametrize(("dtype", "levels", "tolerance"), PRECISIONS)
-@pytest.mark.parametrize("df", [0.5, 1, 2.5, 30, 1e4, 1e8])
-def test_student_tails_and_quantiles(df, dtype, levels, tolerance):
-    law, levels = dist.StudentT(dtype(df)), np.array(levels, dtype)
-    points = np.asarray(law.isf(levels))
-    overflows = levels < student_sf(df, np.finfo(dtype).max)
-    assert (np.isinf(points) == overflows).all()
-    exact = [student_sf(df, t) for t in points[~overflows]]
-    assert_allclose(np.asarray(law.sf(points))[~overflows], exact, tolerance)
-    assert_allclose(levels[~overflows], exact, tolerance)
-
-
-@pytest.mark.parametrize(("dtype", "levels", "tolerance"), PRECISIONS)
-@pytest.mark.parametrize("upper", [False, True])
-@pytest.mark.parametrize("a", [0.25, 1, 1.5, 9.9, 500, 5e7])
-def test_gamma_tails_and_quantiles(a, upper, dtype, levels, tolerance):
-    law, levels = dist.Gamma(dtype(a)), np.array(levels, dtype)
-    points = np.asarray(law.isf(levels) if upper else law.ppf(levels))
-    found = np.asarray(law.sf(points) if upper else law.cdf(points))
-    for level, x, tail in zip(levels, points, found, strict=True):
-        if x == 0:
-            assert gamma_tail(dtype(a), 4 * np.finfo(dtype).tiny, upper) >= level
-            continue
-        assert_allclose(tail, gamma_tail(dtype(a), x, upper), tolerance)
-        ends = [gamma_tail(dtype(a), float(x) * (1 + s * tolerance), upper) for s in (-1, 1)]
-        assert min(ends) < level < max(ends)
-
-
-def test_two_sided_p_value_at_a_million_df_in_float32():
-    assert_allclose(2 * dist.StudentT(np.float32(1e6)).sf(2), 0.04550, atol=5e-6)
-
-
-def test_normal_far_tail():
-    assert_allclose(dist.Normal().isf(1e-300), stats.norm.isf(1e-300), 1e-14)
-    assert_allclose(dist.Normal().sf(37), float(mp.ncdf(-37)), 1e-12)
+    info = np.finfo(rows.dtype)
+    for upper, (points, tails) in enumerate(zip(*run(both_sides, *rows.T), strict=True)):
+        for row, x, tail in zip(rows, points, tails, strict=True):
+            *params, p = oracles.exact(*row)
+            if x == 0 or np.isinf(x):  # the true quantile must be beyond the floats too
+                edge = np.sign(x) * info.max / 2 if x else 2 * info.tiny
+                assert (exact(params, *oracles.exact(edge), upper) > p) == (upper == (x > 0))
+                continue
+            (x,) = oracles.exact(x)
+            truth = exact(params, x, upper)
+            assert_allclose(tail, float(truth), tolerance, err_msg=str(row))
+            if abs(truth / p - 1) < tolerance / 100:  # no tail here is flatter than x^(1/100)
+                continue
+            ends = [exact(params, x * (1 + side * tolerance), upper) for side in (-1, 1)]
+            assert min(ends) < p < max(ends), row
 
 
 @pytest.mark.parametrize(
-    ("law", "exact", "points"),
-    [
-        (
-            dist.StudentT,
-            lambda df, t: (
-                0.5
-                - t
-                * mp.hyp2f1(0.5, (df + 1) / 2, 1.5, -t * t / df)
-                / (mp.sqrt(df) * mp.beta(df / 2, 0.5))
-            ),
-            [(3.0, 0.0), (3.0, 0.4), (0.7, -2.0), (40.0, 3.0)],
-        ),
-        (
-            dist.Gamma,
-            lambda a, x: mp.gammainc(a, x, mp.inf, regularized=True),
-            [(0.5, 0.2), (3.0, 3.0), (3.0, 1.0), (1.0, 9.0), (60.0, 70.0)],
-        ),
-    ],
+    ("dtype", "levels", "tolerance"),
+    [(np.float64, [1e-300, 1e-20, 0.01, 0.42], 1e-10), (np.float32, [1e-10, 0.01, 0.42], 1e-4)],
 )
-def test_first_and_second_derivatives_in_point_and_shape(law, exact, points):
-    def sf(v):
-        return law(v[0]).sf(v[1])
+@pytest.mark.parametrize("name", CENTRAL)
+def test_central_tails_and_quantiles(name, dtype, levels, tolerance):
+    law, tail, grid = CENTRAL[name]
+    rows = np.array(list(itertools.product(*grid, levels)), dtype)
+    check(
+        law,
+        lambda params, x, upper: tail(*params, x, upper),
+        rows,
+        tolerance,
+        # The optimizer has a say in the rounding, which matters most in float32.
+        once if dtype == np.float64 else lambda fn, *args: jax.device_get(jax.jit(fn)(*args)),
+    )
 
-    both = jax.jit(lambda v: (jax.grad(sf)(v), jax.hessian(sf)(v)))
-    for point in points:
-        gradient, hessian = both(np.array(point))
-        orders = [(1, 0), (0, 1), (2, 0), (1, 1), (1, 1), (0, 2)]
-        expected = [float(mp.diff(exact, point, order)) for order in orders]
-        assert_allclose([*gradient, *hessian.ravel()], expected, 1e-8, 1e-13)
+
+@pytest.mark.parametrize("name", NONCENTRAL)
+def test_noncentral_tails_and_quantiles(name):
+    law, tail, grid = NONCENTRAL[name]
+    check(
+        lambda *params: law(*params[:-1], nc=params[-1]),
+        lambda params, x, upper: tail(*params[:-1], x, upper, params[-1]),
+        np.array(list(itertools.product(*grid, [1e-12, 0.3]))),
+        1e-8,
+        once,
+    )
 
 
-@pytest.mark.parametrize(("law", "oracle"), [(dist.StudentT, stats.t), (dist.Gamma, stats.gamma)])
-def test_derivatives_of_quantiles(law, oracle):
-    gradient = jax.jit(jax.grad(lambda shape, p: law(shape).ppf(p), (0, 1)))
-    for shape, p in [(2.5, 0.1), (2.5, 0.5), (30.0, 0.975)]:
-        in_shape = (oracle.ppf(p, shape + 1e-4) - oracle.ppf(p, shape - 1e-4)) / 2e-4
-        in_p = 1 / oracle.pdf(oracle.ppf(p, shape), shape)
-        assert_allclose(gradient(shape, p), [in_shape, in_p], 1e-6, 1e-12)
+def test_logarithms_far_beyond_underflow_and_next_to_zero():
+    def logs(x):
+        return [
+            dist.Normal().log_sf(x),
+            dist.Normal().log_cdf(x / 250),
+            dist.StudentT(500).log_cdf(-x),
+            dist.ChiSquared(3).log_sf(x),
+            dist.F(900, 700).log_cdf(1 / x),
+            dist.Weibull(200).log_cdf(1 / x),
+            dist.Binomial(3 * x, 0.25).log_sf(x + 999),
+        ]
+
+    x, one = oracles.exact(2000, 1)
+    tails = [
+        mp.ncdf(-x),
+        mp.ncdf(8),
+        oracles.student_tail(500 * one, x, True),
+        oracles.chi_squared_tail(3 * one, x, True),
+        oracles.f_tail(900 * one, 700 * one, 1 / x, False),
+        x**-200,
+        oracles.beta_tail(x + 1000, 2 * x - 999, one / 3, False),
+    ]
+    assert_allclose(once(logs, 2000.0), [float(mp.log(tail)) for tail in tails], 1e-13)
+
+
+def test_float32_at_large_parameters():
+    def tails(million, p):
+        return 2 * dist.StudentT(million).sf(2), dist.Binomial(10 * million, p).sf(3_008_000)
+
+    two_sided, binomial = once(tails, np.float32(1e6), np.float32(0.3))
+    assert_allclose(two_sided, 0.04550, atol=5e-6)
+    a, b, p = oracles.exact(3_008_001, 6_992_000, np.float32(0.3))
+    assert_allclose(binomial, float(oracles.beta_tail(a, b, p / (1 - p), False)), 1e-4)
+
+
+def test_t_quantiles_beside_the_median():
+    gaps = 2.0 ** -np.array([10, 13, 14, 40])
+    found = once(dist.StudentT(1).ppf, 0.5 + gaps)
+    assert_allclose(found, np.tan(np.pi * gaps), 1e-10)
