@@ -98,29 +98,30 @@ def quantile_nodes(
 
 
 def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array) -> Nodes:
-    """A rule on the whole numbers: one by one at first, and then at strides of 3, 9, 27 and so on.
+    """A rule on the whole numbers: one by one at first, and then at strides near 3, 9, 27 and so on.
 
     Smooth windows that sum to 1 share the terms out among the strides. A smooth term that is
     windowed so has the same sum, times the stride, on every grid.
     """
-    stride = 3.0 ** np.arange(1, _LEVELS + 1)[:, None]
-    start = _CONSECUTIVE - _PER_LEVEL
-    # Each level has two grids, about half a stride apart.
-    index = np.arange(2 * _PER_LEVEL)
-    strided = stride * (index // 2) + (stride + 1) / 2 * (index % 2)
-    offsets = np.concatenate([np.arange(_CONSECUTIVE) - start, strided.ravel()])
-    strides = np.concatenate([np.ones(_CONSECUTIVE), np.repeat(stride, len(index))])
-    offset, size = in_front(offsets, mean), in_front(strides, mean)
+    scale, start = 3.0 ** np.arange(1, _LEVELS + 1)[:, None], _CONSECUTIVE - _PER_LEVEL
+    # Each level has two grids. They are out of step, which shows a bump that they do not resolve,
+    # and their strides have no common factor, which shows a periodic function.
+    index, second = np.divmod(np.arange(2 * _PER_LEVEL), 2)
+    stride = scale + 2 * second
+    offsets = np.r_[np.arange(_CONSECUTIVE) - start, np.ravel(stride * index + scale // 2 * second)]
+    sizes = np.r_[np.ones(_CONSECUTIVE), np.repeat(scale, len(index))]
+    offset, size = in_front(offsets, mean), in_front(sizes, mean)
+    share = in_front(np.r_[np.ones(_CONSECUTIVE), stride.ravel() / 2], mean)
 
     def fall(size: Array) -> Array:
         return ndtr(8.5 - offset / (2.5 * size))
 
-    window = jnp.where(size == 1, fall(3 * size), (fall(3 * size) - fall(size)) * size / 2)
+    window = share * (fall(3 * size) - jnp.where(size == 1, 0, fall(size)))
     # Below this, every count law here has next to nothing. If that is not so, `ends` tells.
     first = jnp.maximum(jnp.floor(mean - 14 * jnp.sqrt(variance) - 60), 0)
     points = first + start + offset
     weights = window * jnp.exp(log_prob(points))
-    signs = in_front(np.where(strides == 1, 0, (-1.0) ** np.arange(len(strides))), mean)
+    signs = in_front(np.where(sizes == 1, 0, (-1.0) ** np.arange(len(sizes))), mean)
     # A count's probability underflows, or is a tiny share of the sum, only at the far ends.
     faint = (weights > 0) & (weights < jnp.finfo(mean.dtype).tiny ** 0.8 * window)
     ends = faint | ((points == first) & (first > 0))

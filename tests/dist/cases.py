@@ -160,6 +160,6 @@ def each(*names, apart_from=()):
 def information(make, params):
     """The Fisher information of the law `make(params)`, from its `whiten`."""
     rows = jax.vmap(lambda v: dist.Law.whiten(*jax.jvp(make, (params,), (v,))))(
-        jnp.eye(len(params))
+        jnp.eye(len(params), dtype=params.dtype)
     )
     return rows @ rows.T
