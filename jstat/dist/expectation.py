@@ -14,7 +14,7 @@ from jstat.special.quadrature import in_front, unit_interval
 
 _DENSITY = 48  # nodes per unit of the double-exponential variable
 _CONSECUTIVE = 2048  # counts that are summed one by one
-_LEVELS, _PER_LEVEL = 14, 128
+_LEVELS, _PER_LEVEL = 13, 192
 
 
 class Nodes(NamedTuple):
@@ -23,13 +23,13 @@ class Nodes(NamedTuple):
     Attributes:
         points: Where to evaluate.
         weights: Their probabilities.
-        signs: ±1 for the nodes of two interleaved rules, and 0 for those that both have.
+        probes: Rapidly alternating factors. Against each, terms that the rule resolves sum to 0.
         ends: Whether a node is the last before a part of the law that the rule leaves out.
     """
 
     points: Array
     weights: Array
-    signs: Array
+    probes: tuple[Array, ...]
     ends: Array
 
 
@@ -67,7 +67,7 @@ def _trusted(
     lost = ~kept & (nodes.weights > 0)
     beside = jnp.pad(lost, [(1, 1)] + [(0, 0)] * (lost.ndim - 1))
     last = jnp.expand_dims(nodes.ends | beside[2:] | beside[:-2], extra)
-    gap = jnp.abs(jnp.sum(jnp.expand_dims(nodes.signs, extra) * terms, axis=0))
+    gap = sum(abs(jnp.sum(jnp.expand_dims(probe, extra) * terms, axis=0)) for probe in nodes.probes)
     tolerance = eps(nodes.points, 0.5)
     allowed = tolerance * (floor + jnp.sum(jnp.abs(terms), axis=0))
     cut = jnp.sum(jnp.where(last, jnp.abs(terms), 0), axis=0)
@@ -92,13 +92,14 @@ def quantile_nodes(
     outer, inner = own * share, other + own * rest
     p = jnp.maximum(jnp.where(outer <= inner, outer, inner), jnp.finfo(below.dtype).tiny)
     ends = in_front((index == 0) | (index == index[-1]), below) > 0
-    # The pieces' signs are not mirrored, and their sizes are unequal so that errors cannot cancel.
-    signs = in_front((-1.0) ** index * np.where(index < len(index) // 2, 1, 2**0.5), below)
-    return Nodes(quantile(p, upper == (outer <= inner)), own * weights, signs, ends)
+    # At any one frequency and phase, the trace of a kink vanishes for some positions of it.
+    waves = np.cos(np.pi * index), np.cos(0.9 * np.pi * index), np.sin(0.9 * np.pi * index)
+    probes = tuple(in_front(wave, below) for wave in waves)
+    return Nodes(quantile(p, upper == (outer <= inner)), own * weights, probes, ends)
 
 
 def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array) -> Nodes:
-    """A rule on the whole numbers: one by one at first, and then at strides near 3, 9, 27 and so on.
+    """A rule on the whole numbers: one by one at first, then at strides near 3, 9, 27 and so on.
 
     Smooth windows that sum to 1 share the terms out among the strides. A smooth term that is
     windowed so has the same sum, times the stride, on every grid.
@@ -114,7 +115,7 @@ def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array
     share = in_front(np.r_[np.ones(_CONSECUTIVE), stride.ravel() / 2], mean)
 
     def fall(size: Array) -> Array:
-        return ndtr(8.5 - offset / (2.5 * size))
+        return ndtr(8.5 - offset / (_PER_LEVEL / 51 * size))
 
     window = share * (fall(3 * size) - jnp.where(size == 1, 0, fall(size)))
     # Below this, every count law here has next to nothing. If that is not so, `ends` tells.
@@ -122,14 +123,14 @@ def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array
     points = first + start + offset
     weights = window * jnp.exp(log_prob(points))
     signs = in_front(np.where(sizes == 1, 0, (-1.0) ** np.arange(len(sizes))), mean)
-    # A count's probability underflows, or is a tiny share of the sum, only at the far ends.
+    # The ends are where the probabilities underflow, and where the nodes begin and run out.
     faint = (weights > 0) & (weights < jnp.finfo(mean.dtype).tiny ** 0.8 * window)
-    ends = faint | ((points == first) & (first > 0))
+    ends = faint | ((points == first) & (first > 0)) | (offset > scale.max() * _PER_LEVEL / 3)
     whole = jnp.abs(jnp.sum(lax.stop_gradient(weights), axis=0) - 1) <= eps(mean, 0.5)
-    return Nodes(points, weights * jnp.where(whole, 1, jnp.nan), signs, ends)
+    return Nodes(points, weights * jnp.where(whole, 1, jnp.nan), (signs,), ends)
 
 
 def table_nodes(points: Array, weights: Array) -> Nodes:
     """The exact rule of a finite table."""
     points = jnp.broadcast_to(points, weights.shape)
-    return Nodes(points, weights, jnp.zeros_like(weights), jnp.zeros(weights.shape, bool))
+    return Nodes(points, weights, (), jnp.zeros(weights.shape, bool))

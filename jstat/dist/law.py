@@ -103,9 +103,9 @@ class Law(abc.ABC):
         complex, and may have more axes in front. The expectation is differentiable in the
         parameters and in whatever `fn` closes over.
 
-        It is NaN unless two interleaved grids agree to half the digits and the far tails add
-        nothing: so for a divergent moment, and for a kink, a jump or an oscillation that the grids
-        do not resolve. A spike that lies between their nodes goes unseen.
+        It is NaN unless the grid resolves `fn` to half the digits and the far tails add nothing:
+        so for a divergent moment, and for a kink, a jump or an oscillation that matters. A spike
+        that lies between the nodes goes unseen.
 
         >>> from jstat import dist
         >>> print(dist.StudentT(5).expect(lambda x: x ** jnp.array([2, 4, 6])).round(6))

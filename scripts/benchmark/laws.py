@@ -22,8 +22,8 @@ def _complex_normal(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarr
     return rng.normal(0, 0.5**0.5, (*size, 2)).view(complex)[..., 0]
 
 
-def _numpy(method: str, *params: Any, **options: Any) -> Callable[..., np.ndarray]:
-    return lambda rng, size: getattr(rng, method)(*params, size=size, **options)
+def _numpy(name: str, *params: Any, **options: Any) -> Callable[..., np.ndarray]:
+    return lambda rng, size: getattr(rng, name)(*params, size=size, **options)
 
 
 SAMPLERS: dict[str, tuple[dist.Law, Callable[..., np.ndarray]]] = {

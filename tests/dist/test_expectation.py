@@ -22,6 +22,12 @@ def test_what_cannot_be_trusted_is_nan():
     assert np.isnan(once(lambda: dist.Normal(0, -1).expect(jnp.ones_like)))
 
 
+def test_a_kink_never_passes_by_the_luck_of_its_position():
+    c = np.linspace(-6, 6, 2001)
+    found = once(lambda: dist.Normal().expect(lambda x: abs(x - c)))
+    assert np.nanmax(abs(found / stats.foldnorm(abs(c)).mean() - 1)) < 1.5e-8
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-5)])
 def test_counts_of_any_spread(dtype, tolerance):
     mean, size = np.array([(3, 2), (1e3, 0.3), (1e5, 5), (1e6, np.inf), (0, 1)], dtype).T
