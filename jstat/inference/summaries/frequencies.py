@@ -10,7 +10,7 @@ from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
 from jstat.inference.summaries.direct import Found, Value, evaluate
 from jstat.inference.summaries.order import argsort, count_below, frequencies
-from jstat.inference.summaries.sample import check_vector, row_checks
+from jstat.inference.summaries.sample import as_options, check_vector, row_checks
 from jstat.special.elementary import divide
 
 _BAD_EDGES = Fault(
@@ -38,6 +38,8 @@ def ecdf(
     >>> print(inference.ecdf([1, 2, 3, 4, 5], [0, 3, 3.5]))
     [0.  0.6 0.6]
     """
+    if type(at) is float:  # a Python number takes the dtype of the data
+        x, at = as_options(x=x, at=at)
     x, at, freq_weights = as_floats(x=x, at=at, freq_weights=freq_weights)
     check_vector("x", x, freq_weights)
     return deliver(_ecdf(x, at, freq_weights), check).value

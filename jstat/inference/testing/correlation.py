@@ -1,6 +1,9 @@
 """Tests of Pearson's and Spearman's correlations."""
 
+import functools
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -13,8 +16,15 @@ from jstat.inference.summaries.direct import Found, evaluate
 from jstat.inference.summaries.order import ranks
 from jstat.inference.summaries.sample import Sample, row_checks
 from jstat.inference.testing.samples import CONSTANT, TOO_FEW, Samples
-from jstat.inference.testing.sides import IntervalTest, check_alternative, symmetric_pvalue
+from jstat.inference.testing.sides import (
+    IntervalTest,
+    check_alternative,
+    sided_pvalue,
+    symmetric_pvalue,
+)
 from jstat.special.elementary import divide
+
+_MAX_EXACT = 9
 
 
 class CorrelationTest(IntervalTest):
@@ -52,9 +62,10 @@ def correlation_test(
     """Test for zero correlation by t = r √((n − 2) / (1 − r²)), on n − 2 degrees of freedom.
 
     For Pearson's r that is exact with Gaussian data. Spearman's r is Pearson's of the ranks, where
-    ties share their mean rank, and for it the t law is an approximation, as in SciPy. The interval
-    takes atanh(r) as normal, with variance 1 / (n − 3), or for Spearman's r (1 + r²/2) / (n − 3).
-    It is differentiable in the data and the weights. Ranks have derivative zero in the data.
+    ties share their mean rank. Up to nine pairs without ties, its p-value counts permutations, as
+    in R. Otherwise it uses the t law as an approximation, as SciPy does. The interval takes
+    atanh(r) as normal, with variance 1 / (n − 3), or for Spearman's r (1 + r²/2) / (n − 3). It is
+    differentiable in the data and the weights. Ranks have derivative zero in the data.
 
     Args:
         x: One variable, `(n,)`.
@@ -101,8 +112,39 @@ def _correlation_test(
         t = r * jnp.sqrt(divide(df, jnp.where(perfect, 1, unexplained)))
         t = jnp.where(perfect, jnp.sign(r) * jnp.inf, t)
         pvalue = symmetric_pvalue(dist.StudentT(df), t, alternative)
+        if method == "spearman" and (freq_weights is not None or len(x) <= _MAX_EXACT):
+            exact = (first.count <= _MAX_EXACT) & _untied(first) & _untied(second)
+            if freq_weights is not None:
+                exact &= jnp.all(freq_weights == jnp.floor(freq_weights))
+            pvalue = jnp.where(exact, _permutation_pvalue(r, first.count, alternative), pvalue)
         return checks, {"statistic": t, "df": df, "pvalue": pvalue, "estimate": jnp.clip(r, -1, 1)}
 
     fields = evaluate(formula, x, y, freq_weights)
     title = f"Test of {method.title()}'s correlation"
     return CorrelationTest(title=title, alternative=alternative, method=method, **fields)
+
+
+def _untied(ranked: Sample) -> Array:
+    """Whether a few ranks are all different. Any tie takes at least ½ from their sum of squares."""
+    n = ranked.count
+    return n * ranked.mean_square * ranked.unit**2 > (n**3 - n) / 12 - 0.25
+
+
+def _permutation_pvalue(r: Array, n: Array, alternative: str) -> Array:
+    """Spearman's r is 1 − 6 S / (n³ − n), for the sum S of squared differences of ranks."""
+    sums = jnp.round(jnp.stack([1 + r, 1 - r]) * (n**3 - n) / 6).astype(jnp.int32)
+    lower, upper = jnp.asarray(_permutation_laws(), r.dtype)[n.astype(jnp.int32), sums]
+    return sided_pvalue(lower, upper, alternative)
+
+
+@functools.cache
+def _permutation_laws() -> np.ndarray:
+    """P(S ≤ s) at [n, s]."""
+    # For each set of k ranks, how many ways of giving them to the first k rows have each S.
+    ways = np.zeros((2**_MAX_EXACT, (_MAX_EXACT**3 - _MAX_EXACT) // 3 + 1))
+    ways[0, 0] = 1
+    for used in range(1, len(ways)):
+        for rank in (rank for rank in range(_MAX_EXACT) if used >> rank & 1):
+            ways[used] += np.roll(ways[used - 2**rank], (rank + 1 - used.bit_count()) ** 2)
+    totals = ways[2 ** np.arange(_MAX_EXACT + 1) - 1].cumsum(axis=1)
+    return totals / totals[:, -1:]

@@ -85,6 +85,7 @@ def test_ecdf_matches_scipy_with_ties_and_points_in_any_order():
     x, at = X[:, 0].round(1), np.array([[1, -9, 0.5, np.inf], [0.5, -np.inf, -0.0, np.nan]])
     expected = np.where(np.isnan(at), np.nan, stats.ecdf(x).cdf.evaluate(at))
     assert_allclose(ecdf(x, at), expected, 1e-14)
+    assert ecdf(np.float32([0.1, 0.2]), 0.1) == 0.5
 
 
 def test_bins_are_closed_on_the_right_and_the_first_on_both_sides():

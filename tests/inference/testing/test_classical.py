@@ -1,5 +1,6 @@
 """The tests of variances, proportions, tables and correlations, and adjusted p-values."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -129,6 +130,19 @@ def test_spearmans_correlation_matches_scipy_with_ties_and_weights():
     assert_allclose([test.estimate, test.pvalue], [r, pvalue], 1e-11)
     reach = stats.norm.ppf([0.025, 0.975]) * np.sqrt((1 + r**2 / 2) / 9)
     assert_allclose(test.conf_int(), np.tanh(np.arctanh(r) + reach), 1e-11)
+
+
+def test_spearmans_pvalue_is_exact_for_a_few_untied_pairs():
+    for n, y in ((4, X), (7, Y), (9, Y)):
+        first, second = stats.rankdata([X[:n], y[:n]], axis=1)
+        products = np.array(list(itertools.permutations(first))) @ second
+        tail = min(np.mean(products >= first @ second), np.mean(products <= first @ second))
+        test = correlation_test(X, y, method="spearman", freq_weights=np.arange(12) < n)
+        assert_allclose(test.pvalue, 2 * tail, 1e-13)
+    rising = correlation_test([1, 2, 3, 4], [1, 2, 4, 3], method="spearman", alternative="greater")
+    assert_allclose(rising.pvalue, 4 / 24)
+    tied = correlation_test([1, 2, 3, 4], [1, 1, 4, 3], method="spearman", alternative="greater")
+    assert_allclose(tied.pvalue, stats.spearmanr([1, 2, 3, 4], [1, 1, 4, 3]).pvalue / 2)
 
 
 def test_correlations_near_one_keep_their_digits_and_constants_are_flagged():
