@@ -79,6 +79,16 @@ def check_count(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be a positive integer, not {value!r}.")
 
 
+def check_key(key: Any) -> None:
+    """Raise unless `key` is one key, from which replicates can be drawn in any chunks."""
+    try:
+        jax.random.fold_in(key, 0)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"key must be one key, such as jax.random.key(0). {error}") from None
+    if "rbg" in str(jax.random.key_impl(key)):
+        raise ValueError("key must be a threefry key: an rbg key's draws change with the chunks.")
+
+
 def check_level(level: Any) -> None:
     """Raise if `level` is known not to be a confidence level."""
     if not isinstance(level, jax.core.Tracer) and (np.ndim(level) or not 0 < level < 1):

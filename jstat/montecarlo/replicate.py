@@ -8,7 +8,7 @@ from jax import Array
 
 from jstat.batch.replicates import map_threaded, map_traced
 from jstat.core.compilation import is_eager
-from jstat.core.inputs import check_count
+from jstat.core.inputs import check_count, check_key
 from jstat.core.program import trace
 
 _MOST = 2**31 - 1  # `fold_in` takes 32 bits, and the last chunk runs past the end
@@ -45,13 +45,8 @@ def replicate(
         raise ValueError(f"replicates must be at most {_MOST:,}. For more, use several keys.")
     if chunk is not None:
         check_count("chunk", chunk)
-    try:
-        first = jax.random.fold_in(key, 0)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"key must be one key, such as jax.random.key(0). {error}") from None
-    if "rbg" in str(jax.random.key_impl(key)):
-        raise ValueError("key must be a threefry key: an rbg key's draws change with the chunks.")
-    program = trace(fn, first)
+    check_key(key)
+    program = trace(fn, key)
     # The threads gather their results in NumPy arrays, which cannot hold keys.
     dtypes = (leaf.dtype for leaf in jax.tree.leaves(program.code.output))
     has_keys = any(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) for dtype in dtypes)

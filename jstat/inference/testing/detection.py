@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
-from jstat.core.inputs import as_numeric, check_count, float_dtype
+from jstat.core.inputs import as_numeric, check_count, check_key, float_dtype
 from jstat.core.result import Result, deliver
 from jstat.core.status import Fault, Status, describe_failures
 from jstat.core.tables import number
@@ -134,6 +134,8 @@ def neyman_pearson(
     check_comparable(null, alternative)
     check_count("n", n)
     check_count("replicates", replicates)
+    if key is not None:
+        check_key(key)
     (size,) = as_numbers(float_dtype(*jax.tree.leaves((null, alternative, size))), size=size)
     pair = Hypotheses(null, alternative, int(n))
     return deliver(_neyman_pearson(pair, size, key, int(replicates)), check)

@@ -231,6 +231,7 @@ def test_the_most_probable_of_two_means_errs_as_often_as_theory_says():
         (lambda: neyman_pearson(dist.Normal([0, 0]), dist.Normal([1, 1, 1])), "does not broadcast"),
         (lambda: neyman_pearson(dist.Normal(), dist.Normal(1), n=2.5), "n must be a positive"),
         (lambda: neyman_pearson(dist.Normal(), dist.Normal(1), n=34, size=5), "size must be"),
+        (lambda: neyman_pearson(dist.Normal(), dist.Normal(1), key=0), "key must be one key"),
         (lambda: roc(dist.Normal(), [1, 2]), "both be draws"),
         (lambda: matched_filter([1, 2], [1]), "signal must have the shape"),
         (lambda: hypothesis_posterior([dist.Normal([0, 1])], [[1], [2]]), "y has shape"),
