@@ -152,6 +152,8 @@ def _examine(
         [Status.INVALID_INPUT.value, _FLAT.status.value, _RUNAWAY.status.value],
     )
     error = jnp.where(definite & ~arriving, jnp.maximum(decrement / noise, drift**2), jnp.inf)
+    # A trial point with no derivatives, as a limit may be, is stepped back from.
+    value = jnp.where(jnp.isfinite(decrement), value, jnp.nan)
     return Point(value, grad, root, error, status.astype(jnp.int32))
 
 

@@ -76,6 +76,13 @@ def test_edges_of_a_laws_own_range(model, y, limits, expected):
     assert fit.at_bound
 
 
+def test_a_limit_at_which_the_model_has_no_derivative_is_only_passed_by():
+    def model(p):
+        return dist.Normal(0, 1 + jnp.sqrt(p))
+
+    assert_allclose(jstat.mle(model, [1.1, -1.1], 1.0, lower=0).params, 0.01, 1e-10)
+
+
 def test_derivatives_in_the_data_and_in_a_limit_that_binds():
     def ours(y, least):
         fit = jstat.mle(normal, y, INIT, lower={"mean": least})
