@@ -39,6 +39,24 @@ def as_floats(**named: Any) -> list[Any]:
     return [None if array is None else _cast(array, dtype) for array in arrays]
 
 
+def as_options(**named: Any) -> list[Any]:
+    """As `as_floats`, but a Python number takes the dtype of the arrays beside it."""
+    arrays = {name: as_numeric(name, value) for name, value in named.items()}
+    dtype = float_dtype(*(arrays[k] for k, v in named.items() if type(v) not in (int, float)))
+    return [array.astype(dtype) for array in arrays.values()]
+
+
+def as_numbers(dtype: Any, **named: Any) -> list[Any]:
+    """Options that are single numbers, in the data's `dtype`, so that no new value recompiles."""
+    numbers = {name: as_numeric(name, value) for name, value in named.items()}
+    for name, number in numbers.items():
+        if number.ndim:
+            raise ValueError(
+                f"{name} must be one number, but has shape {number.shape}. Use jax.vmap for many."
+            )
+    return [number.astype(dtype) for number in numbers.values()]
+
+
 def float_dtype(*values: Any) -> np.dtype:
     """The real dtype in which to compute on `values`. Python scalars follow the arrays."""
     strong = (v.dtype for v in values if hasattr(v, "dtype") and not getattr(v, "weak_type", False))
@@ -65,6 +83,16 @@ def check_per_row(rows: int, vectors: Mapping[str, Array | None]) -> None:
                 f"{name} must have one value for each row, so shape ({rows},), "
                 f"but has shape {vector.shape}."
             )
+
+
+def check_vector(name: str, x: Array, freq_weights: Array | None = None) -> None:
+    """Raise unless `x` is a vector with at least one entry, and any weights match it."""
+    if x.ndim != 1 or not x.size:
+        raise ValueError(
+            f"{name} must be a vector with at least one entry, but has shape {x.shape}. "
+            "Use jax.vmap for a batch."
+        )
+    check_per_row(len(x), {"freq_weights": freq_weights})
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:

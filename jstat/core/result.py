@@ -44,6 +44,19 @@ class Result(Record):
         """Whether the fit succeeded."""
         return self.diagnosis.ok
 
+    def _outline(self, title: str, members: str = "results") -> str | None:
+        """The summary of a batch or of a failure. None for one result that succeeded."""
+        if self.status.ndim:
+            count, failures = self.status.size, describe_failures(self.status)
+            return f"{title}: {count:,} {members}, failures: {failures}"
+        return None if self.ok else f"{title} failed: {self.diagnosis.message()}"
+
+
+class Value(Result):
+    """A bare array on its way to `deliver`, which raises if it is known to have failed."""
+
+    value: Array
+
 
 R = TypeVar("R", bound=Result)
 

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jax import lax
+from jax import Array, lax
 
 from jstat.batch.chunks import chunked_under_vmap
 from jstat.core.derivatives import attach, guard
-from jstat.core.status import Diagnosis
+from jstat.core.status import Diagnosis, Fault, diagnose
+
+# What can be wrong with the data, and the floating fields of the result.
+Found = tuple[dict[Fault, Array], dict[str, Any]]
 
 
 class Solved(NamedTuple):
@@ -35,3 +38,17 @@ def estimate(
     diagnosis, found, constants = chunked_under_vmap(solve)(*lax.stop_gradient((data, *options)))
     estimates = guard(diagnosis.ok, lambda data: attach(formula, found, data, constants), data)
     return Solved(diagnosis, estimates, constants)
+
+
+def evaluate(formula: Callable[..., Found], *data: Any) -> dict[str, Any]:
+    """`estimate` for a statistic with nothing to solve. It returns the fields of a result.
+
+    `formula` must close over no traced value.
+    """
+
+    def solve(data: tuple[Any, ...]) -> Solved:
+        checks, numbers = formula(*data)
+        return Solved(diagnose(checks), numbers, None)
+
+    diagnosis, numbers, _ = estimate(solve, lambda data, _: formula(*data)[1], data)
+    return {"diagnosis": diagnosis, **numbers}

@@ -25,6 +25,17 @@ def weight_checks(**weights: Array | None) -> dict[Fault, Array]:
     return checks
 
 
+def row_checks(freq_weights: Array | None, **rows: Array) -> dict[Fault, Array]:
+    """The checks on the weights, and that each array is finite in the rows that are present."""
+    checks = weight_checks(freq_weights=freq_weights)
+    for name, values in rows.items():
+        bad = ~jnp.isfinite(values).reshape(len(values), -1).all(axis=1)
+        checks[non_finite(name)] = jnp.any(
+            bad if freq_weights is None else bad & (freq_weights != 0)
+        )
+    return checks
+
+
 def non_finite(what: str) -> Fault:
     """The fault of data that are missing or infinite."""
     return Fault(

@@ -5,7 +5,6 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jstat.core.result import per_fit
-from jstat.inference.covariance import safe_sqrt  # noqa: F401
 from jstat.inference.wald import Estimates
 
 

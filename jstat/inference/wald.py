@@ -13,7 +13,6 @@ from jstat import dist
 from jstat.core.derivatives import guard
 from jstat.core.inputs import check_level
 from jstat.core.result import Result, per_fit
-from jstat.core.status import describe_failures
 from jstat.core.tables import choose_names, entry_names, number, table
 
 
@@ -52,10 +51,8 @@ class Estimates(Result):
             names: A label for each parameter.
             level: The confidence level of the intervals.
         """
-        if self.status.ndim:
-            return self._batch_summary(names)
-        if not self.ok:
-            return f"{self._title()} failed: {self.diagnosis.message()}"
+        if outline := self._outline(self._title(), "fits"):
+            return outline + self._batch_table(names) if self.ok.any() else outline
         intervals = ravel_pytree(self.conf_int(level))[0].reshape(-1, 2)
         letter = "z" if self._wald_df() is None else "t"
         columns = {
@@ -69,11 +66,8 @@ class Estimates(Result):
         rows = table(choose_names(names, self._names(self.params)), columns)
         return "\n".join([self._heading(), "", rows, "", *self._footer(), *self._notes()]).rstrip()
 
-    def _batch_summary(self, names: Sequence[str] | None) -> str:
+    def _batch_table(self, names: Sequence[str] | None) -> str:
         ok = np.asarray(self.ok)
-        head = f"{self._title()}: {ok.size:,} fits, failures: {describe_failures(self.status)}"
-        if not ok.any():
-            return head
         params, stderr = jax.tree.map(lambda x: x[ok], (self.params, self.stderr))
         flatten = jax.vmap(lambda tree: ravel_pytree(tree)[0])
         columns = {
@@ -82,7 +76,7 @@ class Estimates(Result):
             "mean std. error": flatten(stderr).mean(axis=0),
         }
         labels = choose_names(names, self._names(jax.tree.map(lambda x: x[0], params)))
-        return f"{head}\n\n{table(labels, columns)}"
+        return f"\n\n{table(labels, columns)}"
 
     def _title(self) -> str:
         return "Estimates"

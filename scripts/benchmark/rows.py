@@ -4,11 +4,12 @@ from argparse import Namespace
 
 import fits
 import gamma_study
+import hypotheses
 import likelihood
 import studies
 from harness import run_row
 
-ROWS = studies.ROWS | gamma_study.ROWS | fits.ROWS | likelihood.ROWS
+ROWS = studies.ROWS | gamma_study.ROWS | fits.ROWS | likelihood.ROWS | hypotheses.ROWS
 
 
 def run(name: str, options: Namespace) -> str:

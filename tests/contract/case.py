@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 import jstat
-from jstat.inference.wald import Estimates
+from jstat.inference import Estimates
 
 POINTS = {"result", "failure", "derivatives", "units", "weights", "memory"}
 

@@ -13,7 +13,7 @@ from jstat.core.compilation import compiled
 from jstat.core.precision import eps
 from jstat.core.program import Program
 from jstat.core.result import Result, deliver
-from jstat.core.status import Fault, Status, describe_failures, diagnose
+from jstat.core.status import Fault, Status, diagnose
 from jstat.core.tables import choose_names, entry_names, table
 from jstat.inference.bounds.rules import Rule, Simulation
 from jstat.inference.bounds.scores import Decomposition, Scores
@@ -52,11 +52,8 @@ class Bound(Result):
 
     def summary(self, *, names: Sequence[str] | None = None) -> str:
         """A table of the bounds, with a label from `names` for each quantity."""
-        if self.status.ndim:
-            failures = describe_failures(self.status)
-            return f"{self.status.size:,} Cramér-Rao bounds, failures: {failures}"
-        if not self.ok:
-            return f"Cramér-Rao bound failed: {self.diagnosis.message()}"
+        if outline := self._outline("Cramér-Rao bound"):
+            return outline
         stderr = ravel_pytree(self.stderr)[0]
         columns = {
             "value": ravel_pytree(self.value)[0],
@@ -149,7 +146,7 @@ def _estimates(
     scores: Scores, rows: Array, wanted: Quantities, found: Decomposition, lost: Array
 ) -> dict[str, Any]:
     root = wanted.slopes * found.scale @ found.root
-    stderr, cov = covariance(root, lax.rsqrt(scores.copies))
+    stderr, cov = covariance(root, lax.rsqrt(scores.n))
     undefined = jnp.where(jnp.eye(len(lost), dtype=bool), jnp.inf, jnp.nan)
     mcse = None
     if isinstance(scores.rule, Simulation):

@@ -15,7 +15,7 @@ from jstat.core.compilation import compiled
 from jstat.core.inputs import as_floats, as_params, check_choice
 from jstat.core.precision import eps
 from jstat.core.result import Result, deliver
-from jstat.core.status import Fault, Status, describe_failures, diagnose
+from jstat.core.status import Fault, Status, diagnose
 from jstat.core.tables import number, table
 from jstat.dist import Law
 from jstat.inference.bounds.experiment import Experiment
@@ -64,10 +64,8 @@ class OptimalDesign(Result):
 
     def summary(self) -> str:
         """A table of the points whose weight is not negligible."""
-        if self.status.ndim:
-            return f"{self.status.size:,} designs, failures: {describe_failures(self.status)}"
-        if not self.ok:
-            return f"Optimal design failed: {self.diagnosis.message()}"
+        if outline := self._outline("Optimal design"):
+            return outline
         used = np.flatnonzero(self.weights > 1e-4 * self.weights.max())
         points = np.asarray(self.points)[used].reshape(len(used), -1).T
         columns = {f"x{j}": column for j, column in enumerate(points)}

@@ -11,14 +11,13 @@ from jax.typing import ArrayLike
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.record import static
-from jstat.core.result import Result, deliver, per_fit
-from jstat.core.status import describe_failures, diagnose
+from jstat.core.result import Result, Value, deliver, per_fit
+from jstat.core.status import diagnose
 from jstat.core.tables import choose_names, entry_names, number, table, with_error
 from jstat.inference.bounds.rules import Rule, Simulation
 from jstat.inference.bounds.scores import Decomposition, Scores
 from jstat.inference.covariance import safe_sqrt
 from jstat.inference.estimate import Solved, estimate
-from jstat.inference.summaries.direct import Value
 
 
 class Information(Result):
@@ -52,11 +51,8 @@ class Information(Result):
 
     def summary(self, *, names: Sequence[str] | None = None) -> str:
         """The matrix, and each direction that is not identified."""
-        if self.status.ndim:
-            failures = describe_failures(self.status)
-            return f"{self.status.size:,} information matrices, failures: {failures}"
-        if not self.ok:
-            return f"Fisher information failed: {self.diagnosis.message()}"
+        if outline := self._outline("Fisher information"):
+            return outline
         labels = choose_names(names, list(self.names))
         if self.mcse is None:
             rows = table(labels, dict(zip(labels, self.matrix, strict=True)))
@@ -138,8 +134,8 @@ def _moments(scores: Scores, rows: Array) -> dict[str, Array | None]:
         size = jnp.sqrt(jnp.where(jnp.any(rows != 0, axis=0), jnp.diag(matrix), 1))
         unit, sizes = rows / size, size * size[:, None]
         spread = len(rows) * (unit**2).T @ unit**2 - (matrix / sizes) ** 2
-        mcse = scores.copies * sizes * safe_sqrt(jnp.maximum(spread, 0) / (len(rows) - 1))
-    return {"matrix": scores.copies * matrix, "mcse": mcse}
+        mcse = scores.n * sizes * safe_sqrt(jnp.maximum(spread, 0) / (len(rows) - 1))
+    return {"matrix": scores.n * matrix, "mcse": mcse}
 
 
 def _formula(scores: Scores, _: Any) -> dict[str, Array | None]:

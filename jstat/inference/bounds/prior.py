@@ -11,7 +11,7 @@ from jax.scipy.linalg import block_diag
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.inputs import float_dtype
+from jstat.core.inputs import as_numbers, check_key, float_dtype
 from jstat.core.precision import eps
 from jstat.core.program import Program
 from jstat.core.result import deliver
@@ -19,7 +19,7 @@ from jstat.core.status import Fault, Status, diagnose
 from jstat.dist import Law
 from jstat.inference.bounds.bound import Bound
 from jstat.inference.bounds.rules import check_draws, map_draws
-from jstat.inference.bounds.scores import BAD_COUNT, as_copies, trace_law, whitened_jacobian
+from jstat.inference.bounds.scores import BAD_COUNT, trace_law, whitened_jacobian
 from jstat.inference.covariance import covariance, safe_sqrt
 from jstat.inference.estimate import Solved, estimate
 from jstat.inference.quantities import Quantities, trace_quantities
@@ -78,12 +78,14 @@ def van_trees(
     >>> print(f"{bound.stderr:.4f}")
     0.2000
     """
+    check_key(key)
     check_draws(draws)
     laws = jax.tree.leaves(prior, is_leaf=_is_law)
     if not laws or not all(map(_is_law, laws)):
         raise ValueError(f"prior must be a law of jstat.dist or a pytree of them, not {prior!r}.")
     params = jax.eval_shape(_draw, prior, key)
-    task = trace_law(model, params), prior, as_copies(n), trace_quantities("of", of, params), key
+    (n,) = as_numbers(jax.tree.leaves(params)[0].dtype, n=n)
+    task = trace_law(model, params), prior, n, trace_quantities("of", of, params), key
     return deliver(_van_trees(task, draws), check)
 
 
@@ -128,7 +130,7 @@ def _averages(task: _Task, draws: int) -> tuple[Array, Array, Quantities, Array]
         params = _draw(prior, key)
         x, unravel = ravel_pytree(params)
         rows = whitened_jacobian(lambda x: model(unravel(x)), x).reshape(-1, len(x))
-        return n.astype(x.dtype) * (rows.T @ rows), Quantities.of(of, params)
+        return n * (rows.T @ rows), Quantities.of(of, params)
 
     matrices, wanted = map_draws(at_draw, key, draws)
     own, rough = zip(*map(_own_information, jax.tree.leaves(prior, is_leaf=_is_law)), strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jstat.batch.replicates import map_traced
-from jstat.core.inputs import as_numeric, check_count
+from jstat.core.inputs import as_numeric, check_count, check_key
 from jstat.core.precision import eps
 from jstat.core.program import Program, trace
 from jstat.core.record import Record, static
@@ -135,6 +135,7 @@ class Simulation(Rule):
     draws: int = static(default=10_000)
 
     def trace(self, model: Callable[[Any], Any], params: Any) -> Program:
+        check_key(self.key)
         check_draws(self.draws)
 
         def log_prob_of_draw(params: Any, key: Array) -> Array:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jstat.core.inputs import as_numeric, as_params
+from jstat.core.inputs import as_numbers, as_params
 from jstat.core.precision import eps
 from jstat.core.program import Program, trace
 from jstat.core.record import Record
@@ -58,14 +58,6 @@ def trace_law(model: Callable[..., Any], *args: Any, remedy: str = "") -> Progra
     return trace(law, *args)
 
 
-def as_copies(n: Any) -> Array:
-    """The argument `n`, which counts copies of a model's data."""
-    n = as_numeric("n", n)
-    if n.ndim:
-        raise ValueError(f"n must be one number, but has shape {n.shape}.")
-    return n
-
-
 class Scores(Record):
     """A model at some parameters, for n copies of its data, and how to average over them."""
 
@@ -77,20 +69,17 @@ class Scores(Record):
     @classmethod
     def of(cls, model: Callable[[Any], Any], params: Any, n: Any, by: Rule | None) -> Self:
         params = as_params("params", params)
+        (n,) = as_numbers(jax.tree.leaves(params)[0].dtype, n=n)
         if by is None:
             remedy = " For a law of your own, pass by= a Quadrature, Enumeration or Simulation."
-            return cls(trace_law(model, params, remedy=remedy), params, as_copies(n), None)
+            return cls(trace_law(model, params, remedy=remedy), params, n, None)
         if not isinstance(by, Rule):
             raise ValueError(f"by must be a Quadrature, Enumeration or Simulation, not {by!r}.")
-        return cls(by.trace(model, params), params, as_copies(n), by)
+        return cls(by.trace(model, params), params, n, by)
 
     @property
     def x(self) -> Array:
         return ravel_pytree(self.params)[0]
-
-    @property
-    def copies(self) -> Array:
-        return self.n.astype(self.x.dtype)
 
     def rows(self, length: Any = 1) -> tuple[Array, dict[Fault, Array]]:
         """A for one copy, `(R, k)`, and the checks on it."""

@@ -11,7 +11,7 @@ from jstat import dist
 from jstat.core.precision import eps
 from jstat.inference.covariance import safe_sqrt
 from jstat.inference.fitting.sufficient import log_mean_ratio, weighted_mean
-from jstat.inference.summaries.sample import Sample, rounding
+from jstat.inference.sample import Sample, rounding
 from jstat.linalg.cholesky import inverse_root
 from jstat.special.elementary import log
 from jstat.special.stirling import stirling_error, trigamma_excess
@@ -19,7 +19,7 @@ from jstat.special.stirling import stirling_error, trigamma_excess
 Params = dict[str, Array]
 
 
-class Found(NamedTuple):
+class Best(NamedTuple):
     """The estimates, whether the data have no spread, and whether they put them on a boundary."""
 
     params: Params
@@ -37,7 +37,7 @@ class ClosedForm(NamedTuple):
         regular: Whether the likelihood is smooth at its maximum.
     """
 
-    estimate: Callable[[Array, Array | None, Params], Found]
+    estimate: Callable[[Array, Array | None, Params], Best]
     names: tuple[str, ...]
     may_fix: tuple[str, ...] = ()
     regular: bool = True
@@ -52,26 +52,26 @@ def _positive(y: Array, weights: Array | None) -> Array:
     return y if weights is None else jnp.where((weights == 0) & ~(y > 0), y[jnp.argmax(weights)], y)
 
 
-def _normal(y: Array, weights: Array | None, known: Params) -> Found:
+def _normal(y: Array, weights: Array | None, known: Params) -> Best:
     sample = Sample.of(y, weights)
     loc = known.get("loc", sample.mean)
     miss = (sample.center - loc + sample.excess) / sample.unit if "loc" in known else 0
     scale = safe_sqrt(sample.mean_square + miss**2) * sample.unit
-    return Found(
+    return Best(
         {"loc": loc, "scale": scale}, "scale" not in known and scale <= rounding(sample.size)
     )
 
 
-def _log_normal(y: Array, weights: Array | None, known: Params) -> Found:
+def _log_normal(y: Array, weights: Array | None, known: Params) -> Best:
     logs = log(_positive(y - known.get("shift", 0), weights))
     names = {"mu": "loc", "sigma": "scale"}
     found = _normal(logs, weights, {new: known[old] for old, new in names.items() if old in known})
     # Rounding in y is an absolute error in its logarithm.
     flat = "sigma" not in known and found.params["scale"] <= 2 * eps(y)
-    return Found({old: found.params[new] for old, new in names.items()}, found.degenerate | flat)
+    return Best({old: found.params[new] for old, new in names.items()}, found.degenerate | flat)
 
 
-def _multivariate_normal(y: Array, weights: Array | None, known: Params) -> Found:
+def _multivariate_normal(y: Array, weights: Array | None, known: Params) -> Best:
     sample = Sample.of(y, weights)
     mean, scatter = known.get("mean", sample.mean), sample.covariance(0)
     if "mean" in known:
@@ -79,15 +79,15 @@ def _multivariate_normal(y: Array, weights: Array | None, known: Params) -> Foun
         scatter += miss * miss[:, None]
     floor = rounding(sample.size) / sample.unit
     resolved = inverse_root(lax.stop_gradient(scatter), floor, eps(y, 0.4))[1]
-    return Found(
+    return Best(
         {"mean": mean, "cov": scatter * sample.unit * sample.unit[:, None]}, ~jnp.all(resolved)
     )
 
 
-def _gamma(y: Array, weights: Array | None, known: Params) -> Found:
+def _gamma(y: Array, weights: Array | None, known: Params) -> Best:
     mean = weighted_mean(y, weights)
     if "shape" in known:
-        return Found({"scale": mean / known["shape"]}, mean == 0)
+        return Best({"scale": mean / known["shape"]}, mean == 0)
     gap = log_mean_ratio(_positive(y, weights), mean, weights)
 
     def refine(_: int, a: Array) -> Array:
@@ -97,40 +97,40 @@ def _gamma(y: Array, weights: Array | None, known: Params) -> Found:
 
     start = (3 - gap + jnp.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # within 1.5%
     shape = lax.fori_loop(0, 3, refine, start)
-    return Found({"shape": shape, "scale": mean / shape}, gap <= 8 * eps(y, 2))
+    return Best({"shape": shape, "scale": mean / shape}, gap <= 8 * eps(y, 2))
 
 
-def _exponential(y: Array, weights: Array | None, known: Params) -> Found:
+def _exponential(y: Array, weights: Array | None, known: Params) -> Best:
     mean = weighted_mean(y, weights)
-    return Found({"scale": mean}, mean == 0)
+    return Best({"scale": mean}, mean == 0)
 
 
-def _maxwell(y: Array, weights: Array | None, known: Params) -> Found:
+def _maxwell(y: Array, weights: Array | None, known: Params) -> Best:
     found = _normal(y, weights, {"loc": jnp.zeros((), y.dtype)})
-    return Found({"scale": found.params["scale"] * 3**-0.5}, found.degenerate)
+    return Best({"scale": found.params["scale"] * 3**-0.5}, found.degenerate)
 
 
-def _poisson(y: Array, weights: Array | None, known: Params) -> Found:
+def _poisson(y: Array, weights: Array | None, known: Params) -> Best:
     mean = weighted_mean(y, weights)
-    return Found({"rate": mean}, at_bound=mean == 0)
+    return Best({"rate": mean}, at_bound=mean == 0)
 
 
-def _binomial(y: Array, weights: Array | None, known: Params) -> Found:
+def _binomial(y: Array, weights: Array | None, known: Params) -> Best:
     successes, failures = weighted_mean(y, weights), weighted_mean(known.get("n", 1) - y, weights)
-    return Found({"p": successes / (successes + failures)}, at_bound=successes * failures == 0)
+    return Best({"p": successes / (successes + failures)}, at_bound=successes * failures == 0)
 
 
-def _uniform(y: Array, weights: Array | None, known: Params) -> Found:
+def _uniform(y: Array, weights: Array | None, known: Params) -> Best:
     absent = _absent(y, weights)
     low = known.get("low", jnp.min(jnp.where(absent, jnp.inf, y)))
     high = known.get("high", jnp.max(jnp.where(absent, -jnp.inf, y)))
-    return Found({"low": low, "high": high}, low == high, at_bound=True)
+    return Best({"low": low, "high": high}, low == high, at_bound=True)
 
 
-def _laplace(y: Array, weights: Array | None, known: Params) -> Found:
+def _laplace(y: Array, weights: Array | None, known: Params) -> Best:
     loc = known["loc"] if "loc" in known else _median(y, weights)
     scale = weighted_mean(jnp.abs(y - loc), weights)
-    return Found(
+    return Best(
         {"loc": loc, "scale": scale}, "scale" not in known and scale <= rounding(jnp.abs(loc))
     )
 

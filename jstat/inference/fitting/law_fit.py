@@ -20,7 +20,7 @@ from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.bounds.scores import Decomposition, whitened_jacobian
 from jstat.inference.covariance import covariance, safe_sqrt, unknown_where
 from jstat.inference.estimate import Solved, estimate
-from jstat.inference.fitting.closed_forms import CLOSED_FORMS, Found, Params
+from jstat.inference.fitting.closed_forms import CLOSED_FORMS, Best, Params
 from jstat.inference.fitting.likelihood import Likelihood
 from jstat.inference.fitting.limits import LikelihoodFit
 from jstat.linalg.cholesky import diagonal
@@ -139,7 +139,7 @@ def _fit_law(family: type, data: _Data) -> LawFit:
     )
 
 
-def _find(family: type, data: _Data) -> tuple[Likelihood, Found]:
+def _find(family: type, data: _Data) -> tuple[Likelihood, Best]:
     y, weights, known = data
     form = CLOSED_FORMS[family]
     shapes = jax.eval_shape(form.estimate, *data).params
@@ -166,7 +166,7 @@ def _formula(family: type, data: _Data, constants: tuple[Any, Array]) -> dict[st
 
 
 def _estimates(
-    family: type, known: Params, likelihood: Likelihood, found: Found, spread: Decomposition | None
+    family: type, known: Params, likelihood: Likelihood, found: Best, spread: Decomposition | None
 ) -> tuple[dict[str, Any], Decomposition | None]:
     """The estimates and their covariance. `spread` is from the solver, when this is the formula."""
     params, count = found.params, likelihood.nobs()

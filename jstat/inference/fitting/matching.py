@@ -19,8 +19,8 @@ from jstat.core.status import Fault, Status, diagnose
 from jstat.dist import Law
 from jstat.inference.covariance import covariance
 from jstat.inference.estimate import Solved, estimate
-from jstat.inference.faults import not_converged
-from jstat.inference.summaries.sample import Sample, row_checks
+from jstat.inference.faults import not_converged, row_checks
+from jstat.inference.sample import Sample
 from jstat.inference.wald import Estimates
 from jstat.linalg.cholesky import with_derivatives
 from jstat.optim.driver import Point, Problem, check_solver, minimize

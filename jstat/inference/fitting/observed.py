@@ -8,10 +8,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.result import deliver
+from jstat.core.result import Value, deliver
 from jstat.core.status import Fault, Status
+from jstat.inference.estimate import Found, evaluate
 from jstat.inference.fitting.likelihood import Likelihood
-from jstat.inference.summaries.direct import Found, Value, evaluate
 
 _IMPOSSIBLE = Fault(
     Status.INVALID_INPUT,

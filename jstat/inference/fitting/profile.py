@@ -15,7 +15,7 @@ from jstat.core.compilation import compiled
 from jstat.core.inputs import check_level
 from jstat.core.precision import eps
 from jstat.core.result import Result, deliver
-from jstat.core.status import Fault, Status, describe_failures, diagnose
+from jstat.core.status import Fault, Status, diagnose
 from jstat.core.tables import choose_names, entry_names, table
 from jstat.inference.covariance import covariance
 from jstat.inference.estimate import Solved, estimate
@@ -52,10 +52,8 @@ class Profile(Result):
 
     def summary(self, *, names: Sequence[str] | None = None) -> str:
         """A table of the intervals, with a label from `names` for each parameter."""
-        if self.status.ndim:
-            return f"{self.status.size:,} profiles, failures: {describe_failures(self.status)}"
-        if not self.ok:
-            return f"Profile likelihood failed: {self.diagnosis.message()}"
+        if outline := self._outline("Profile likelihood"):
+            return outline
         lower, upper = ravel_pytree(self.intervals)[0].reshape(-1, 2).T
         columns = {"estimate": ravel_pytree(self.params)[0], "lower": lower, "upper": upper}
         return (

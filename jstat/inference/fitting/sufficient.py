@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jstat import dist
-from jstat.inference.summaries.sample import Sample
+from jstat.inference.sample import Sample
 from jstat.special.elementary import divide, log
 from jstat.special.stirling import poisson_divergence
 

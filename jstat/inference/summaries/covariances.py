@@ -7,13 +7,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.inputs import as_floats, check_per_row
-from jstat.core.result import Result, deliver
-from jstat.core.status import Fault, Status, describe_failures
+from jstat.core.inputs import as_floats, as_numbers, check_per_row, check_vector
+from jstat.core.result import Result, Value, deliver
+from jstat.core.status import Fault, Status
 from jstat.core.tables import entry_names, table
-from jstat.inference.fit import safe_sqrt
-from jstat.inference.summaries.direct import Found, Value, evaluate
-from jstat.inference.summaries.sample import Sample, as_numbers, check_vector, row_checks
+from jstat.inference.covariance import safe_sqrt
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.faults import row_checks
+from jstat.inference.sample import Sample
 
 _NO_DIVISOR = Fault(
     Status.DEGENERATE,
@@ -40,12 +41,8 @@ class Moments(Result):
 
     def summary(self) -> str:
         """A table of the means and standard deviations."""
-        if self.status.ndim:
-            return (
-                f"Moments: {self.status.size:,} samples, failures: {describe_failures(self.status)}"
-            )
-        if not self.ok:
-            return f"Moments failed: {self.diagnosis.message()}"
+        if outline := self._outline("Moments"):
+            return outline
         rows = table(entry_names(self.mean, "x"), {"mean": self.mean, "std. deviation": self.std})
         return f"Moments: {self.nobs:,.10g} observations\n\n{rows}"
 

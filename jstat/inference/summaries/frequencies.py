@@ -5,12 +5,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.inputs import as_floats
-from jstat.core.result import deliver
+from jstat.core.inputs import as_floats, as_options, check_vector
+from jstat.core.result import Value, deliver
 from jstat.core.status import Fault, Status
-from jstat.inference.summaries.direct import Found, Value, evaluate
-from jstat.inference.summaries.order import argsort, count_below, frequencies
-from jstat.inference.summaries.sample import as_options, check_vector, row_checks
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.faults import row_checks
+from jstat.inference.order import argsort, count_below, frequencies
 from jstat.special.elementary import divide
 
 _BAD_EDGES = Fault(

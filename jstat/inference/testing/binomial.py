@@ -6,11 +6,11 @@ from jax.typing import ArrayLike
 
 from jstat import dist
 from jstat.core.compilation import compiled
+from jstat.core.inputs import as_numbers, as_options
 from jstat.core.precision import eps
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.sample import as_numbers, as_options
+from jstat.inference.estimate import Found, evaluate
 from jstat.inference.testing.sides import IntervalTest, check_alternative
 
 _MISSING = Fault(Status.NON_FINITE, "k, n or p is NaN or infinite. Give finite numbers.")

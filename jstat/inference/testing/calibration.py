@@ -16,9 +16,9 @@ from jstat.core.program import trace
 from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status
 from jstat.dist.univariate import Discrete
-from jstat.inference.fit import safe_sqrt
-from jstat.inference.summaries.direct import Found
-from jstat.inference.summaries.order import argsort, sort
+from jstat.inference.covariance import safe_sqrt
+from jstat.inference.estimate import Found
+from jstat.inference.order import argsort, sort
 from jstat.inference.testing.laws import complete, is_finite, outcomes, repeat_outcomes
 from jstat.special.elementary import divide, log
 

@@ -12,9 +12,10 @@ from jstat.core.compilation import compiled
 from jstat.core.inputs import check_choice
 from jstat.core.record import static
 from jstat.core.result import deliver
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.order import ranks
-from jstat.inference.summaries.sample import Sample, row_checks
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.faults import row_checks
+from jstat.inference.order import ranks
+from jstat.inference.sample import Sample
 from jstat.inference.testing.samples import CONSTANT, TOO_FEW, Samples
 from jstat.inference.testing.sides import (
     IntervalTest,

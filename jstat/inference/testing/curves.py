@@ -11,13 +11,13 @@ from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
 from jstat.core.result import Result, deliver
-from jstat.core.status import Fault, Status, describe_failures
+from jstat.core.status import Fault, Status
 from jstat.core.tables import number
 from jstat.dist import Law
 from jstat.dist.parameters import as_float
 from jstat.dist.univariate import Discrete
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.order import pool, sort, tally
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.order import pool, sort, tally
 from jstat.inference.testing.laws import (
     BAD_LAW,
     check_comparable,
@@ -55,10 +55,8 @@ class Curve(Result):
 
     def summary(self) -> str:
         """The area, in words."""
-        if self.status.ndim:
-            return f"ROC: {self.status.size:,} curves, failures: {describe_failures(self.status)}"
-        if not self.ok:
-            return f"ROC failed: {self.diagnosis.message()}"
+        if outline := self._outline("ROC"):
+            return outline
         return f"ROC: {len(self.size):,} points, area {number(float(self.area))}"
 
 

@@ -9,15 +9,14 @@ from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
-from jstat.core.inputs import as_numeric, check_count, check_key, float_dtype
-from jstat.core.result import Result, deliver
-from jstat.core.status import Fault, Status, describe_failures
+from jstat.core.inputs import as_numbers, as_numeric, check_count, check_key, float_dtype
+from jstat.core.result import Result, deliver, per_fit
+from jstat.core.rules import custom_jvp
+from jstat.core.status import Fault, Status
 from jstat.core.tables import number
 from jstat.dist import Law
 from jstat.dist.parameters import as_float
-from jstat.inference.fit import per_fit
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.sample import as_numbers
+from jstat.inference.estimate import Found, evaluate
 from jstat.inference.testing.calibration import Hypotheses, exactly, rejection, simulated
 from jstat.inference.testing.laws import BAD_LAW, check_comparable, check_law, invalid
 
@@ -59,11 +58,8 @@ class Detector(Result):
 
     def summary(self) -> str:
         """The rule and its error rates, in words."""
-        if self.status.ndim:
-            failures = describe_failures(self.status)
-            return f"Neyman-Pearson test: {self.status.size:,} tests, failures: {failures}"
-        if not self.ok:
-            return f"Neyman-Pearson test failed: {self.diagnosis.message()}"
+        if outline := self._outline("Neyman-Pearson test"):
+            return outline
         rule = f"Neyman-Pearson test: reject if log Λ > {number(float(self.threshold))}"
         if self.gamma > 0:
             rule += f", and with probability {number(float(self.gamma))} if equal"
@@ -158,7 +154,7 @@ def _neyman_pearson(pair: Hypotheses, size: Array, key: Array | None, replicates
     return Detector(hypotheses=pair, **evaluate(formula, *inputs, key))
 
 
-@jax.custom_jvp
+@custom_jvp
 def _fixed(inputs: Any) -> Any:
     return inputs
 

@@ -10,8 +10,8 @@ from jstat.core.compilation import compiled
 from jstat.core.result import deliver
 from jstat.dist import Law
 from jstat.dist.univariate import Discrete
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.order import argsort, frequencies, sort
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.order import argsort, frequencies, sort
 from jstat.inference.testing.kolmogorov import MAX_TWO_SAMPLES, one_sample_tail, two_sample_tail
 from jstat.inference.testing.laws import BAD_LAW, check_univariate
 from jstat.inference.testing.result import RankTest

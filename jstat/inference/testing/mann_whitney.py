@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jstat import dist
 from jstat.core.compilation import compiled
 from jstat.core.result import deliver
-from jstat.inference.summaries.direct import Found, evaluate
+from jstat.inference.estimate import Found, evaluate
 from jstat.inference.testing.result import RankTest
 from jstat.inference.testing.samples import TOO_FEW, Pooled, Samples
 from jstat.inference.testing.sides import check_alternative, sided_pvalue

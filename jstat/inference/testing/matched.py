@@ -6,14 +6,15 @@ from jax.typing import ArrayLike
 
 from jstat import dist
 from jstat.core.compilation import compiled
-from jstat.core.inputs import as_floats
+from jstat.core.inputs import as_floats, as_numbers, check_vector
 from jstat.core.precision import power_of_two
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
 from jstat.core.tables import number
 from jstat.dist.parameters import positive
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.sample import Sample, as_numbers, check_vector, row_checks
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.faults import row_checks
+from jstat.inference.sample import Sample
 from jstat.inference.testing.result import HypothesisTest
 from jstat.linalg.design import usable
 from jstat.special.elementary import divide

@@ -8,10 +8,12 @@ from jax.typing import ArrayLike
 
 from jstat import dist
 from jstat.core.compilation import compiled
+from jstat.core.inputs import as_numbers
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.sample import Sample, as_numbers, rounding, row_checks
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.faults import row_checks
+from jstat.inference.sample import Sample, rounding
 from jstat.inference.testing.samples import CONSTANT, TOO_FEW, Samples
 from jstat.inference.testing.sides import IntervalTest, check_alternative, symmetric_pvalue
 from jstat.special.elementary import divide

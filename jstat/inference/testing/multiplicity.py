@@ -5,12 +5,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.inputs import as_floats, check_choice
-from jstat.core.result import deliver
+from jstat.core.inputs import as_floats, check_choice, check_vector
+from jstat.core.result import Value, deliver
 from jstat.core.status import Fault, Status
-from jstat.inference.summaries.direct import Found, Value, evaluate
-from jstat.inference.summaries.order import count_below, sort
-from jstat.inference.summaries.sample import check_vector
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.order import count_below, sort
 
 _OUT_OF_RANGE = Fault(Status.INVALID_INPUT, "pvalues has an entry outside [0, 1]. Give p-values.")
 

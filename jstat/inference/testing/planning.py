@@ -9,13 +9,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.inputs import check_choice
-from jstat.core.result import deliver
+from jstat.core.inputs import as_options, check_choice
+from jstat.core.result import Value, deliver
 from jstat.core.status import Fault, Status, diagnose
 from jstat.dist.parameters import positive
 from jstat.inference.estimate import Solved, estimate
-from jstat.inference.summaries.direct import Value
-from jstat.inference.summaries.sample import as_options
 from jstat.inference.testing.plan import TESTS, Plan, find_shift
 from jstat.inference.testing.sides import check_alternative
 from jstat.optim.implicit import implicit

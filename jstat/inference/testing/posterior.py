@@ -11,12 +11,12 @@ from jax.typing import ArrayLike
 from jstat.core.compilation import compiled
 from jstat.core.inputs import as_floats, as_numeric, check_per_row
 from jstat.core.result import Result, deliver
-from jstat.core.status import Fault, Status, describe_failures
+from jstat.core.status import Fault, Status
 from jstat.core.tables import entry_names, table
 from jstat.dist import Law
 from jstat.dist.parameters import as_float
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.sample import row_checks
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.faults import row_checks
 from jstat.inference.testing.laws import check_law
 
 _BAD_PRIOR = Fault(
@@ -50,11 +50,8 @@ class Posterior(Result):
 
     def summary(self) -> str:
         """A table of the probabilities."""
-        if self.status.ndim:
-            failures = describe_failures(self.status)
-            return f"Posterior: {self.status.size:,} data sets, failures: {failures}"
-        if not self.ok:
-            return f"Posterior failed: {self.diagnosis.message()}"
+        if outline := self._outline("Posterior"):
+            return outline
         return table(entry_names(self.probabilities, "laws"), {"probability": self.probabilities})
 
 

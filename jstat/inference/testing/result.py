@@ -9,7 +9,6 @@ from jstat.core.inputs import check_level
 from jstat.core.precision import eps
 from jstat.core.record import static
 from jstat.core.result import Result
-from jstat.core.status import describe_failures
 from jstat.core.tables import number
 
 
@@ -32,23 +31,17 @@ class HypothesisTest(Result):
     def summary(self, *, level: float = 0.95) -> str:
         """The outcome in words, or for a batch, how often it rejects at size 1 − `level`."""
         check_level(level)
-        if self.status.ndim:
-            return self._batch_summary(level)
-        if not self.ok:
-            return f"{self.title} failed: {self.diagnosis.message()}"
+        if outline := self._outline(self.title, "tests"):
+            return outline + self._rejections(level) if self.ok.any() else outline
         parts = [f"statistic {number(float(self.statistic))}"]
         if self.df is not None:
             parts.append("df " + " and ".join(f"{df:,.6g}" for df in np.ravel(self.df)))
         parts.append(f"p-value {number(float(self.pvalue), 3)}")
         return "\n".join([self.title, ", ".join(parts), *self._notes(level)])
 
-    def _batch_summary(self, level: float) -> str:
-        ok = np.asarray(self.ok)
-        head = f"{self.title}: {ok.size:,} tests, failures: {describe_failures(self.status)}"
-        if not ok.any():
-            return head
-        rate = np.mean(rejects(np.asarray(self.pvalue)[ok], level))
-        return f"{head}\nrejection rate {number(rate)} at size {1 - level:.4g}"
+    def _rejections(self, level: float) -> str:
+        rate = np.mean(rejects(np.asarray(self.pvalue)[np.asarray(self.ok)], level))
+        return f"\nrejection rate {number(rate)} at size {1 - level:.4g}"
 
     def _notes(self, level: float) -> list[str]:
         """More lines for the summary of one test that succeeded."""

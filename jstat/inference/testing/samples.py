@@ -5,12 +5,12 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.core.inputs import as_floats
+from jstat.core.inputs import as_floats, check_vector
 from jstat.core.record import Record
 from jstat.core.status import Fault, Status
 from jstat.inference.faults import weight_checks
-from jstat.inference.summaries.order import pool, tally
-from jstat.inference.summaries.sample import Sample, check_vector
+from jstat.inference.order import pool, tally
+from jstat.inference.sample import Sample
 
 CONSTANT = Fault(
     Status.DEGENERATE,

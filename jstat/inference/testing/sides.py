@@ -8,9 +8,9 @@ from jax import Array
 from jstat.core.derivatives import guard
 from jstat.core.inputs import check_choice, check_level
 from jstat.core.record import static
+from jstat.core.result import per_fit
 from jstat.core.tables import number
 from jstat.dist import Law
-from jstat.inference.fit import per_fit
 from jstat.inference.testing.result import HypothesisTest
 
 

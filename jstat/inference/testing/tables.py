@@ -8,12 +8,11 @@ from jax.typing import ArrayLike
 
 from jstat import dist
 from jstat.core.compilation import compiled
-from jstat.core.inputs import as_floats
+from jstat.core.inputs import as_floats, as_numbers
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
 from jstat.dist.parameters import positive
-from jstat.inference.summaries.direct import Found, evaluate
-from jstat.inference.summaries.sample import as_numbers
+from jstat.inference.estimate import Found, evaluate
 from jstat.inference.testing.result import HypothesisTest
 from jstat.special.elementary import divide
 

@@ -71,6 +71,32 @@ def test_the_one_sided_z_test_has_closed_forms_with_their_derivatives():
     assert_allclose(detectable_effect(25, 0.8, **options), -shift / 5, 1e-12)
 
 
+@pytest.mark.parametrize(
+    ("options", "exact"),
+    [
+        (
+            {},
+            lambda d, n: (
+                1 - np.diff(stats.nct.cdf(stats.t.ppf([0.025, 0.975], n - 1), n - 1, d * n**0.5))[0]
+            ),
+        ),
+        (
+            {"test": "chi-squared", "df": 3},
+            lambda w, n: stats.ncx2.sf(stats.chi2.isf(0.05, 3), 3, n * w**2),
+        ),
+        (
+            {"test": "F", "df": 3},
+            lambda f, n: stats.ncf.sf(stats.f.isf(0.05, 3, n - 4), 3, n - 4, n * f**2),
+        ),
+    ],
+    ids=["t", "chi-squared", "F"],
+)
+def test_the_gradient_of_power_in_the_effect_and_the_sample_size(options, exact):
+    at = np.array([0.5, 20.0])
+    expected = [(exact(*at + h) - exact(*at - h)) / 2e-4 for h in 1e-4 * np.eye(2)]
+    assert_allclose(jax.jit(jax.grad(lambda v: power(*v, **options)))(at), expected, 1e-6)
+
+
 def test_a_power_that_cannot_be_reached_is_flagged():
     options = {"test": "z", "alternative": "less"}
     with pytest.raises(jstat.FitError, match="the one-sided test does not look for"):

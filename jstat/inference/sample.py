@@ -1,15 +1,14 @@
 """A weighted sample in standard units, from which moments can be formed without loss."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jstat.core.inputs import as_numeric, check_per_row, float_dtype
 from jstat.core.precision import eps, power_of_two
 from jstat.core.record import Record
 from jstat.core.status import Fault
-from jstat.inference.faults import non_finite, weight_checks
+from jstat.inference.faults import non_finite
 from jstat.linalg.design import usable
 
 
@@ -102,42 +101,3 @@ class Sample(Record):
 def rounding(size: Array) -> Array:
     """The spread that rounding alone can give to numbers of this size."""
     return 2 * eps(size) * size
-
-
-def check_vector(name: str, x: Array, freq_weights: Array | None = None) -> None:
-    """Raise unless `x` is a vector with at least one entry, and any weights match it."""
-    if x.ndim != 1 or not x.size:
-        raise ValueError(
-            f"{name} must be a vector with at least one entry, but has shape {x.shape}. "
-            "Use jax.vmap for a batch."
-        )
-    check_per_row(len(x), {"freq_weights": freq_weights})
-
-
-def as_options(**named: Any) -> list[Any]:
-    """As `as_floats`, but a Python number takes the dtype of the arrays beside it."""
-    arrays = {name: as_numeric(name, value) for name, value in named.items()}
-    dtype = float_dtype(*(arrays[k] for k, v in named.items() if type(v) not in (int, float)))
-    return [array.astype(dtype) for array in arrays.values()]
-
-
-def as_numbers(dtype: Any, **named: Any) -> list[Any]:
-    """Options that are single numbers, in the data's `dtype`, so that no new value recompiles."""
-    numbers = {name: as_numeric(name, value) for name, value in named.items()}
-    for name, number in numbers.items():
-        if number.ndim:
-            raise ValueError(
-                f"{name} must be one number, but has shape {number.shape}. Use jax.vmap for many."
-            )
-    return [number.astype(dtype) for number in numbers.values()]
-
-
-def row_checks(freq_weights: Array | None, **rows: Any) -> dict[Fault, Array]:
-    """The checks on the weights, and that each array is finite in the rows that are present."""
-    checks = weight_checks(freq_weights=freq_weights)
-    for name, values in rows.items():
-        bad = ~jnp.isfinite(values).reshape(len(values), -1).all(axis=1)
-        checks[non_finite(name)] = jnp.any(
-            bad if freq_weights is None else bad & (freq_weights != 0)
-        )
-    return checks
