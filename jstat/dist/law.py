@@ -1,7 +1,6 @@
 """The methods that all laws share."""
 
 import abc
-import functools
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
@@ -12,6 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jstat.core.compilation import compiled
 from jstat.core.inputs import as_numeric
 from jstat.core.precision import full_precision
 from jstat.dist.parameters import as_float, nan_unless
@@ -218,17 +218,21 @@ class Law(abc.ABC):
     def _divergence(self, other: Any) -> Array: ...
 
 
-@functools.partial(jax.jit, static_argnames=("method", "per_entry", "upper"))
-@full_precision
 def evaluate(
     law: Law, method: str, args: tuple[Array, ...], per_entry: bool = False, **upper: bool
 ) -> Array:
     """A private method of `law`, compiled, and NaN where the parameters or `args` are invalid."""
+    return _evaluate(law, (method, per_entry, tuple(upper.values())), args)
+
+
+@compiled(static_argnums=(1,))
+def _evaluate(law: Law, call: tuple[str, bool, tuple[bool, ...]], args: tuple[Array, ...]) -> Array:
+    method, per_entry, side = call
     law, args = as_float((law, args))
     valid, event = _validity(law), tuple(range(-len(law.event_shape), 0))
     for x in args:
         valid &= ~jnp.any(jnp.isnan(x), event)
-    value = getattr(law, method)(*args, **upper)
+    value = getattr(law, method)(*args, *side)
     return nan_unless(jnp.expand_dims(valid, event) if per_entry else valid, value)
 
 
@@ -236,16 +240,14 @@ def _validity(law: Law) -> Array:
     return jnp.broadcast_to(law._valid(), law.batch_shape)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-@full_precision
+@compiled(static_argnums=(2,))
 def _sample(law: Law, key: Array, shape: Shape) -> Array:
     law = as_float(law)
     valid = jnp.expand_dims(_validity(law), range(-len(law.event_shape), 0))
     return nan_unless(valid, law._draw(key, shape + law.batch_shape))
 
 
-@jax.jit
-@full_precision
+@compiled()
 def _whiten(law: Law, change: Law) -> Array:
     law, change = as_float((law, change))
     rows = law._whiten(change)
@@ -254,8 +256,7 @@ def _whiten(law: Law, change: Law) -> Array:
     return rows + jnp.where(_validity(law), 0, jnp.nan)
 
 
-@jax.jit
-@full_precision
+@compiled()
 def _kl_divergence(law: Law, other: Law) -> Array:
     law, other = as_float((law, other))
     return nan_unless(_validity(law) & _validity(other), law._divergence(other))

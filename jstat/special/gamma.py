@@ -65,4 +65,4 @@ def _integral(a: Array, x: Array) -> Array:
         v = s * width
         return jnp.exp(-gap * v - x * expm1_excess(side * v))
 
-    return width * integrate(integrand, _RULE, x)
+    return width * integrate(integrand, _RULE, width)

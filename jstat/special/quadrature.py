@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 Rule = tuple[np.ndarray, np.ndarray]
+
+_MANY = 1024  # from this many integrals on, all nodes at once would not fit in the cache
 
 
 def half_line(density: int) -> Rule:
@@ -33,4 +35,10 @@ def in_front(values: np.ndarray, like: Array) -> Array:
 def integrate(fn: Callable[[Array], Array], rule: Rule, like: Array) -> Array:
     """The integral of `fn`, for each element of an array like `like`."""
     nodes, weights = (in_front(values, like) for values in rule)
-    return jnp.sum(weights * fn(nodes), axis=0)
+    if like.size < _MANY:
+        return jnp.sum(weights * fn(nodes), axis=0)
+
+    def add(total: Array, node: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + node[1] * fn(node[0]), None
+
+    return lax.scan(add, jnp.zeros_like(like), (nodes, weights))[0]
