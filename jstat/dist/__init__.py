@@ -2,12 +2,14 @@
 
 from jstat.dist.beta import Beta, F
 from jstat.dist.categorical import Categorical
-from jstat.dist.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
-from jstat.dist.elementary import Laplace, LogNormal, Normal, Uniform, Weibull
+from jstat.dist.counts import NegativeBinomial, Poisson
 from jstat.dist.gamma import ChiSquared, Exponential, Gamma, Maxwell
 from jstat.dist.law import Law
+from jstat.dist.lifetimes import LogNormal, Weibull
+from jstat.dist.located import Laplace, Normal, Uniform
 from jstat.dist.multivariate import ComplexNormal, MultivariateNormal
 from jstat.dist.student import StudentT
+from jstat.dist.trials import Bernoulli, Binomial
 
 __all__ = [
     "Bernoulli",

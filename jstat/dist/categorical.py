@@ -10,10 +10,9 @@ from jax.typing import ArrayLike
 
 from jstat.core.precision import eps
 from jstat.dist import samplers
-from jstat.dist.counts import standardized
 from jstat.dist.expectation import Nodes, table_nodes
 from jstat.dist.law import Shape
-from jstat.dist.parameters import optional, unmoved
+from jstat.dist.parameters import optional, standardized, unmoved
 from jstat.dist.univariate import Discrete, Support
 from jstat.special.elementary import log
 from jstat.special.tails import Side, either_tail

@@ -9,6 +9,7 @@ from jax import Array
 
 from jstat.core.inputs import float_dtype
 from jstat.core.precision import eps
+from jstat.special.elementary import divide
 
 
 def optional(**params: Any) -> dict[str, Any]:
@@ -47,3 +48,14 @@ def as_float(tree: Any) -> Any:
     real = float_dtype(*jax.tree.leaves(tree))
     dtypes = {False: real, True: np.result_type(real, np.complex64)}
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtypes[jnp.iscomplexobj(leaf)]), tree)
+
+
+def standardized(change: Array, variance: Array) -> Array:
+    """change / √variance, where a variable that is constant and stays so carries no information.
+
+    A probability may round to 0 or 1 far out in a tail while its derivative does not. Beside the
+    changes of the other elements that is negligible, unlike a change at the true edge of the range.
+    """
+    negligible = jnp.abs(change) <= eps(change, 0.5) * jnp.max(jnp.abs(change), initial=0)
+    constant = (variance == 0) & negligible
+    return jnp.where(constant, 0, divide(change, jnp.sqrt(jnp.where(constant, 1, variance))))

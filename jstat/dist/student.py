@@ -9,8 +9,8 @@ from jax.typing import ArrayLike
 
 from jstat.core.precision import eps
 from jstat.dist import samplers
-from jstat.dist.elementary import Located
 from jstat.dist.law import Shape
+from jstat.dist.located import Located
 from jstat.dist.parameters import capped, optional
 from jstat.dist.quantiles import follow_shapes, positive_quantile
 from jstat.special.elementary import divide, log, log1p, log1p_excess, polynomial

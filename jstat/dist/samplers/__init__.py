@@ -1,6 +1,6 @@
 """Samplers that are exact in law and vectorize on a CPU.
 
-In float64, JAX's own normal and gamma samplers are 3 and 100 times slower than these. Its Poisson
+In float64, JAX's own normal and gamma samplers are several times slower than these. Its Poisson
 and binomial samplers have the wrong variance at large means.
 """
 
