@@ -17,6 +17,8 @@ from jstat.core.program import Code, Program
 # One call runs several chunks, to spread the cost of dispatch, within a bound on its output.
 _CHUNKS_PER_CALL = 64
 _BYTES_PER_CALL = 2**22
+# Every core has a thread of its own, so XLA must not spread an operation over them too.
+_OPTIONS = OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 def map_traced(program: Program, key: Array, count: int, chunk: int | None) -> Any:
@@ -98,4 +100,4 @@ def _jitted_call(code: Code, chunk: int, most: int) -> Any:
         chunks = (stop - start - 1) // chunk + 1
         return lax.fori_loop(np.uint32(0), chunks, fill, blank(code.output, most * chunk))
 
-    return jax.jit(call, compiler_options=OPTIONS)
+    return jax.jit(call, compiler_options=_OPTIONS)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 
-class custom_jvp(jax.custom_jvp):
+class custom_jvp(jax.custom_jvp):  # noqa: TID251
     """`jax.custom_jvp`, with a rule that is right to second order inside `lax.scan` and `lax.map`.
 
     Before 0.12, reverse mode replaces each call in such a loop by the function's body. A second
@@ -17,7 +17,7 @@ class custom_jvp(jax.custom_jvp):
     """
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
-        inner = jax.custom_jvp(fun, nondiff_argnums)
+        inner = jax.custom_jvp(fun, nondiff_argnums)  # noqa: TID251
         closed = jax.checkpoint(inner, prevent_cse=False, static_argnums=tuple(nondiff_argnums))
         super().__init__(functools.wraps(fun)(closed), nondiff_argnums)
         self._inner = inner

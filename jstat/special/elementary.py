@@ -113,6 +113,7 @@ def log_complement(log_p: Array) -> Array:
 log_complement.defjvps(lambda dot, log_q, log_p: -dot * jnp.exp(log_p - log_q))
 
 
+@custom_jvp
 def log_ratio(a: Array, b: Array) -> Array:
     """log(a / b) for positive a and b, to full relative accuracy however near or far they are."""
     rough = log(a) - log(b)
@@ -120,6 +121,12 @@ def log_ratio(a: Array, b: Array) -> Array:
     b = jnp.where(extreme, a, b)
     moderate = jnp.where(near, log1p(divide(jnp.where(near, a - b, 0), b)), log(divide(a, b)))
     return jnp.where(extreme, rough, moderate)
+
+
+log_ratio.defjvps(
+    lambda dot, value, a, _: dot * divide(jnp.ones_like(value), a),
+    lambda dot, value, _, b: -dot * divide(jnp.ones_like(value), b),
+)
 
 
 @custom_jvp

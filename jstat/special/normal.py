@@ -2,11 +2,11 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtr
 
+from jstat.core.rules import custom_jvp
 from jstat.special.elementary import log, polynomial
 from jstat.special.quadrature import integrate, unit_interval
 from jstat.special.stirling import LOG_SQRT_2PI
@@ -35,7 +35,7 @@ def normal_log_tail(z: Array, upper: Side) -> Array:
     return either_tail(normal_log_density(z) + log(mills_ratio(size)), (z >= 0) == upper)
 
 
-@jax.custom_jvp
+@custom_jvp
 def bivariate_cdf(h: Array, k: Array, rho: Array) -> Array:
     """P(X ≤ h, Y ≤ k) for standard normals of correlation `rho`. The arguments have one shape.
 

@@ -3,12 +3,16 @@
 The textbook `k log λ − λ − lgamma(k + 1)` is off by 0.8 at λ = 10⁶ in float32.
 """
 
+import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 
+from jstat.core.rules import custom_jvp
 from jstat.special.elementary import (
     ATANH_RANGE,
     atanh_excess,
@@ -60,15 +64,29 @@ def poisson_divergence(k: Array, rate: Array) -> Array:
     return jnp.where(k == 0, rate, jnp.where(jnp.abs(s) < ATANH_RANGE, near, far))
 
 
+@custom_jvp
 def log_poisson_term(k: Array, rate: Array) -> Array:
     """log(rateᵏ e^(−rate) / Γ(k + 1)), for real k ≥ 0."""
     large = k >= _LARGE
     big, small = jnp.where(large, k, _LARGE), jnp.where(large, 0, k)
     mean = jnp.where(large, rate, _LARGE)
     stirling = -poisson_divergence(big, mean) - _series(big) - 0.5 * log(big) - LOG_SQRT_2PI
-    vanishing = (small == 0) & (rate < jnp.finfo(rate.dtype).tiny)  # where 1 / rate overflows
-    power = small * log(jnp.where(vanishing, 1, rate))
+    power = small * log(jnp.where(small == 0, 1, rate))
     return jnp.where(large, stirling, power - rate - small_log_factorial(small))
+
+
+@functools.partial(log_poisson_term.defjvp, symbolic_zeros=True)
+def _log_poisson_term_jvp(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple:
+    # Autodiff is right too, but it makes a program much longer.
+    (k, rate), (k_dot, rate_dot) = primals, tangents
+    value = log_poisson_term(k, rate)
+    vanishing = (k == 0) & (rate < jnp.finfo(value.dtype).tiny)  # where 1 / rate overflows
+    mean, dot = jnp.where(vanishing, 1, rate), jnp.zeros_like(value)
+    if not isinstance(rate_dot, SymbolicZero):
+        dot += rate_dot * divide(k - mean, mean)
+    if not isinstance(k_dot, SymbolicZero):
+        dot += k_dot * (log_ratio(mean, k + 1) + digamma_deficit(k + 1))
+    return value, dot
 
 
 def poisson_term(k: Array, rate: Array) -> Array:
@@ -84,6 +102,17 @@ def poisson_term(k: Array, rate: Array) -> Array:
     divergence = jnp.where(jnp.abs(s) < ATANH_RANGE, near, far)
     value = jnp.exp(-jnp.where(k == 0, rate, divergence + error))
     return jnp.where(k == 0, value, value * jax.lax.rsqrt(2 * math.pi * count))
+
+
+@custom_jvp
+def digamma_deficit(a: Array) -> Array:
+    """log a − ψ(a)."""
+    steps, r = sum(1 / (a + j) for j in range(_LARGE)), 1 / (a + _LARGE)
+    series = polynomial([b / (2 * i + 2) for i, b in enumerate(_BERNOULLI)], r * r)
+    return steps - jnp.log1p(_LARGE / a) + r * (0.5 + r * series)
+
+
+digamma_deficit.defjvps(lambda dot, _, a: -dot * trigamma_excess(a))
 
 
 def trigamma_excess(a: Array) -> Array:

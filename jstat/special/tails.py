@@ -9,12 +9,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jstat.core.derivatives import sparse_jvp
+from jstat.core.rules import custom_jvp
 from jstat.special.elementary import divide, log_complement
 
 Side = Array | bool
@@ -51,7 +51,7 @@ def _both(far_tail: FarTail, upper: Array, x: Array, shapes: Any) -> tuple[Array
     return tail, log_hazard + jnp.where(wanted, 0, far - tail)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+@functools.partial(custom_jvp, nondiff_argnums=(0, 1))
 def _with_hazard(
     far_tail: FarTail, motion: Motion, upper: Array, x: Array, shapes: Any
 ) -> tuple[Array, Array]:

@@ -5,11 +5,12 @@ from argparse import Namespace
 import fits
 import gamma_study
 import hypotheses
+import laws
 import likelihood
 import studies
 from harness import run_row
 
-ROWS = studies.ROWS | gamma_study.ROWS | fits.ROWS | likelihood.ROWS | hypotheses.ROWS
+ROWS = studies.ROWS | gamma_study.ROWS | fits.ROWS | likelihood.ROWS | hypotheses.ROWS | laws.ROWS
 
 
 def run(name: str, options: Namespace) -> str:

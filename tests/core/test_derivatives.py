@@ -13,10 +13,10 @@ X, Y = np.arange(5.0), np.array([1.0, 3, 2, 5, 9])
 
 def test_reverse_over_reverse_matches_the_closed_form():
     def ours(w):
-        return jstat.mle(jstat.dist.Poisson, Y, 1.0, freq_weights=w).stderr
+        return jstat.mle(jstat.dist.Exponential, Y, 1.0, freq_weights=w).stderr
 
     def exact(w):
-        return jnp.sqrt(w @ Y) / w.sum()
+        return w @ Y / w.sum() ** 1.5
 
     found, expected = (jax.jit(jax.jacrev(jax.grad(fn)))(1 + X) for fn in (ours, exact))
     assert_allclose(found, expected, 1e-7)

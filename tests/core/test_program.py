@@ -9,7 +9,7 @@ from jstat.core.program import trace
 
 
 def with_slope(slope):
-    fn = jax.custom_jvp(jnp.floor)
+    fn = jax.custom_jvp(jnp.floor)  # noqa: TID251
     fn.defjvps(lambda dot, _, x: slope * dot)
     return fn
 

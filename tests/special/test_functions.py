@@ -28,6 +28,7 @@ FUNCTIONS = {
     ),
     "cos": (lambda x: elementary.cos_sin(x)[0], mp.cos, np.linspace(-1, 1, 99) * np.pi / 4, 2),
     "sin": (lambda x: elementary.cos_sin(x)[1], mp.sin, np.linspace(-1, 1, 99) * np.pi / 4, 2),
+    "digamma": (stirling.digamma_deficit, lambda a: mp.log(a) - mp.psi(0, a), SPREAD[70:140], 64),
     "trigamma": (stirling.trigamma_excess, lambda a: mp.psi(1, a) - 1 / a, SPREAD[70:140], 8),
 }
 

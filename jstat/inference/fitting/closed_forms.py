@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat import dist
 from jstat.core.precision import eps
 from jstat.inference.covariance import safe_sqrt
-from jstat.inference.fitting.sufficient import log_mean_ratio, weighted_mean
+from jstat.inference.fitting.sufficient import gamma_statistics, weighted_mean
 from jstat.inference.sample import Sample, rounding
 from jstat.linalg.cholesky import inverse_root
 from jstat.special.elementary import log
-from jstat.special.stirling import stirling_error, trigamma_excess
+from jstat.special.stirling import digamma_deficit, trigamma_excess
 
 Params = dict[str, Array]
 
@@ -47,11 +46,6 @@ def _absent(y: Array, weights: Array | None) -> Array:
     return jnp.zeros(y.shape, bool) if weights is None else weights == 0
 
 
-def _positive(y: Array, weights: Array | None) -> Array:
-    """y, with a present row in place of each absent one that has no logarithm."""
-    return y if weights is None else jnp.where((weights == 0) & ~(y > 0), y[jnp.argmax(weights)], y)
-
-
 def _normal(y: Array, weights: Array | None, known: Params) -> Best:
     sample = Sample.of(y, weights)
     loc = known.get("loc", sample.mean)
@@ -63,7 +57,8 @@ def _normal(y: Array, weights: Array | None, known: Params) -> Best:
 
 
 def _log_normal(y: Array, weights: Array | None, known: Params) -> Best:
-    logs = log(_positive(y - known.get("shift", 0), weights))
+    above = y - known.get("shift", 0)
+    logs = log(jnp.where(_absent(y, weights) & (above <= 0), 1, above))
     names = {"mu": "loc", "sigma": "scale"}
     found = _normal(logs, weights, {new: known[old] for old, new in names.items() if old in known})
     # Rounding in y is an absolute error in its logarithm.
@@ -85,15 +80,14 @@ def _multivariate_normal(y: Array, weights: Array | None, known: Params) -> Best
 
 
 def _gamma(y: Array, weights: Array | None, known: Params) -> Best:
-    mean = weighted_mean(y, weights)
+    mean, gap, least = gamma_statistics(y, weights)
     if "shape" in known:
         return Best({"scale": mean / known["shape"]}, mean == 0)
-    gap = log_mean_ratio(_positive(y, weights), mean, weights)
+    gap = jnp.where(least > 0, gap, jnp.nan)
 
     def refine(_: int, a: Array) -> Array:
         # Newton's method for log a − ψ(a) = gap, which is nearly linear in 1/a.
-        deficit = 1 / (2 * a) - jax.grad(stirling_error)(a)
-        return a / (1 - (deficit - gap) / (a * trigamma_excess(a)))
+        return a / (1 - (digamma_deficit(a) - gap) / (a * trigamma_excess(a)))
 
     start = (3 - gap + jnp.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # within 1.5%
     shape = lax.fori_loop(0, 3, refine, start)

@@ -25,12 +25,19 @@ def weighted_mean(values: Array, weights: Array | None) -> Array:
     return weights @ jnp.where((weights != 0) | jnp.isfinite(values), values, 0) / jnp.sum(weights)
 
 
-def log_mean_ratio(y: Array, mean: Array, weights: Array | None) -> Array:
-    """log(mean) less the mean of log y, without cancellation."""
-    ratio = divide(y, mean)
+def gamma_statistics(y: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+    """The mean, its logarithm less the mean of log y, and the least y.
+
+    The second has no meaning unless the third is positive.
+    """
+    mean = weighted_mean(y, weights)
+    unit = jnp.where(mean > 0, mean, 1)
+    positive = jnp.where(y > 0, y, unit)
+    ratio = divide(positive, unit)
     tiny = ratio < jnp.finfo(y.dtype).tiny ** 0.5
-    logarithm = log(jnp.where(tiny, y, ratio)) - jnp.where(tiny, log(mean), 0)
-    return weighted_mean(ratio - 1 - logarithm, weights)
+    logarithm = log(jnp.where(tiny, positive, ratio)) - jnp.where(tiny, log(unit), 0)
+    least = jnp.min(y if weights is None else jnp.where(weights != 0, y, jnp.inf))
+    return mean, weighted_mean(ratio - 1 - logarithm, weights), least
 
 
 def _normal(y: Array, weights: Array | None) -> Average:
@@ -40,14 +47,11 @@ def _normal(y: Array, weights: Array | None) -> Average:
 
 
 def _gamma(y: Array, weights: Array | None) -> Average:
-    mean, present = weighted_mean(y, weights), True if weights is None else weights != 0
-    unit = jnp.where(mean > 0, mean, 1)
-    gap = log_mean_ratio(jnp.where(y > 0, y, unit), unit, weights)
-    negative, zero = jnp.any(present & (y < 0)), jnp.any(present & (y == 0))
+    mean, gap, least = gamma_statistics(y, weights)
 
     def average(law: dist.Gamma) -> Array:
         # A shape of 1 is the only one that allows zeros.
-        outside = negative | (zero & (law.shape != 1))
+        outside = (least < 0) | ((least == 0) & (law.shape != 1))
         return jnp.where(outside, -jnp.inf, law.log_prob(mean) - (law.shape - 1) * gap)
 
     return average

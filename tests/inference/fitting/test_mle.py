@@ -109,6 +109,7 @@ X8 = np.repeat([0.0, 1], 4)
         (normal, [1, np.nan], [0, 1], {Status.NON_FINITE}),
         (normal, Y, [np.nan, 1], {Status.NON_FINITE}),
         (normal, Y, [0, -1], {Status.INVALID_INPUT}),
+        (lambda p: dist.Gamma(*p), [0, 1, 3], [1, 1], {Status.NOT_CONVERGED}),
         (dist.Poisson, [1, 2.5], 1, {Status.INVALID_INPUT}),
         (lambda p: dist.Normal(p[0] + p[1]), Y, [0, 1], {Status.NOT_POSITIVE_DEFINITE}),
         (lambda p: dist.Normal(p[0]), Y, [0, 1], {Status.NOT_POSITIVE_DEFINITE}),
