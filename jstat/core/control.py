@@ -28,12 +28,17 @@ def replace_if(needed: Array, value: T, compute: Callable[[Any], T], operand: An
     return lax.while_loop(lambda state: state[0], turn, (needed, value))[1]
 
 
-def materialize(value: T) -> T:
-    """`value`, computed once. XLA would compute it again inside each fusion that reads it.
+def stored(compute: Callable[..., T]) -> T:
+    """`compute()`, once and for all. On a CPU, XLA would repeat it inside each of its consumers.
 
-    On a CPU it fuses across an optimization barrier, but not across a branch that it cannot decide.
+    It fuses across an optimization barrier, but not across a branch that it cannot decide.
     """
-    if jax.default_backend() != "cpu":
-        return lax.optimization_barrier(value)
-    always = lax.optimization_barrier(jnp.array(True))
-    return lax.cond(always, lambda v: v, lambda v: jax.tree.map(jnp.zeros_like, v), value)
+    traced = jax.jit(lambda: compute())
+
+    def blank() -> Any:
+        return jax.tree.map(lambda v: jnp.zeros(v.shape, v.dtype), traced.eval_shape())
+
+    def behind_a_branch() -> Any:
+        return lax.cond(lax.optimization_barrier(jnp.array(True)), traced, blank)
+
+    return lax.platform_dependent(cpu=behind_a_branch, default=traced)

@@ -65,10 +65,13 @@ def float_dtype(*values: Any) -> np.dtype:
 
 def as_params(name: str, params: Any, *beside: Any) -> Any:
     """A pytree of parameters with floating leaves of one dtype. A list of numbers is an array."""
-    entries = jax.tree.leaves(params, is_leaf=lambda node: not isinstance(node, list))
-    listed = isinstance(params, list) and all(map(jnp.isscalar, entries))
+
+    def listed(node: Any) -> bool:
+        entries = jax.tree.leaves(node, is_leaf=lambda node: not isinstance(node, list))
+        return isinstance(node, list) and all(map(jnp.isscalar, entries))
+
     dtype = float_dtype(*jax.tree.leaves(params), *beside)
-    leaves, structure = jax.tree.flatten(as_numeric(name, params) if listed else params)
+    leaves, structure = jax.tree.flatten(params, is_leaf=listed)
     leaves = [_cast(_as_real(name, leaf), dtype) for leaf in leaves]
     if not sum(leaf.size for leaf in leaves):
         raise ValueError(f"{name} is empty. Give at least one parameter.")

@@ -1,7 +1,7 @@
 """Functions of estimates, and tests on them, by linearization."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -53,6 +53,13 @@ class Derived(Estimates):
 
     def _names(self, params: Any) -> list[str]:
         return entry_names(params, "value")
+
+    def _tested_stderr(self) -> Any:
+        return jax.tree.map(lambda stderr: jnp.where(stderr == 0, jnp.nan, stderr), self.stderr)
+
+    def _notes(self) -> list[str]:
+        flat = bool(jnp.any(ravel_pytree(self.stderr)[0] == 0))
+        return ["A standard error of 0: that quantity has no slope in the estimates."] * flat
 
     def _wald_df(self) -> Array | None:
         return self.df
@@ -113,8 +120,16 @@ def _apply(method: Callable[..., Any], fit: Any, name: str, fn: Any, check: bool
     return over_batch(single, fit)
 
 
-def _propagate(fit: Estimates, fn: Program) -> tuple[dict[str, Any], dict[Fault, Array]]:
-    """The quantities' values, standard errors and correlations, and the checks on them."""
+class _Propagated(NamedTuple):
+    """Quantities whose covariance is `cov` in units of `size`, and the checks on it."""
+
+    found: Quantities
+    size: Array
+    cov: Array
+    checks: dict[Fault, Array]
+
+
+def _propagate(fit: Estimates, fn: Program) -> _Propagated:
     stderr = ravel_pytree(fit.stderr)[0]
     absent = jnp.isnan(stderr)
     # Any finite value will do for a dropped parameter, since nothing may depend on it.
@@ -132,30 +147,30 @@ def _propagate(fit: Estimates, fn: Program) -> tuple[dict[str, Any], dict[Fault,
         _NO_ERROR: absent & jnp.any(found.slopes != 0, axis=0),
         _LOST: jnp.any(cancelled) | jnp.any(out_of_range & (slopes != 0)),
     }
-    return {"found": found, "size": size, "cov": cov}, checks
+    return _Propagated(found, size, cov, checks)
 
 
 @compiled()
 def _delta_method(fit: Estimates, of: Program) -> Derived:
     def formula(fit: Estimates, of: Program) -> dict[str, Any]:
-        found, size, cov = _propagate(fit, of)[0].values()
+        found, size, cov, _ = _propagate(fit, of)
         stderr = found.unravel(safe_sqrt(diagonal(cov)) * size)
         return {"params": found.value, "stderr": stderr, "cov": cov * size * size[:, None]}
 
-    parts, checks = _propagate(fit, of)
-    diagnosis = diagnose(inherited("fit", fit) | parts["found"].checks("of") | checks)
+    found, _, _, checks = _propagate(fit, of)
+    diagnosis = diagnose(inherited("fit", fit) | found.checks("of") | checks)
     return Derived(diagnosis, **guard(diagnosis.ok, formula, fit, of), df=fit._wald_df())
 
 
 @compiled()
 def _wald_test(fit: Estimates, restriction: Program) -> HypothesisTest:
-    parts, checks = _propagate(*lax.stop_gradient((fit, restriction)))
-    root, resolved = inverse_root(parts["cov"], 0, eps(parts["cov"], 0.4))
-    checks = parts["found"].checks("restriction") | checks | {_REDUNDANT: ~resolved}
+    found, _, cov, checks = _propagate(*lax.stop_gradient((fit, restriction)))
+    root, resolved = inverse_root(cov, 0, eps(cov, 0.4))
+    checks = found.checks("restriction") | checks | {_REDUNDANT: ~resolved}
     diagnosis = diagnose(inherited("fit", fit) | checks)
 
     def formula(fit: Estimates, restriction: Program) -> dict[str, Array]:
-        found, size, cov = _propagate(fit, restriction)[0].values()
+        found, size, cov, _ = _propagate(fit, restriction)
         statistic = jnp.sum((found.flat / size @ with_derivatives(root, root.T @ cov @ root)) ** 2)
         q, df = jnp.full_like(statistic, len(cov)), fit._wald_df()
         if df is None:

@@ -1,8 +1,11 @@
 """Faults of the data that every row-wise estimator looks for."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
+from jstat.core.precision import eps
 from jstat.core.status import Fault, Status
 
 
@@ -34,6 +37,23 @@ def row_checks(freq_weights: Array | None, **rows: Array) -> dict[Fault, Array]:
             bad if freq_weights is None else bad & (freq_weights != 0)
         )
     return checks
+
+
+def checked_law(law: Any) -> Any:
+    """What a model returned, if it will do as a law."""
+    if not hasattr(law, "log_prob"):
+        raise ValueError(f"model must return a law, with a log_prob method, not {law!r}.")
+    return law
+
+
+def coarse_loglik(loglik: Array, statistic: Array) -> dict[Fault, Array]:
+    """The check that rounding in a log-likelihood is small beside a ratio's `statistic`."""
+    message = (
+        "The log-likelihood is so large that its rounding error swamps the differences that "
+        "matter. Use float64."
+    )
+    coarse = eps(loglik) * jnp.abs(loglik) > jnp.maximum(0.01, 1e-3 * statistic)
+    return {Fault(Status.DEGENERATE, message): coarse}
 
 
 def non_finite(what: str) -> Fault:

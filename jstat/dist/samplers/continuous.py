@@ -10,7 +10,8 @@ from jax import Array, lax
 
 from jstat.dist.quantiles import follow_shapes
 from jstat.dist.samplers.counts import poisson
-from jstat.dist.samplers.lanes import Lanes, Shape, draw, open_unit, stored
+from jstat.dist.samplers.lanes import Lanes, Shape, draw, open_unit
+from jstat.core.control import stored
 from jstat.dist.samplers.rejection import REJECTED, rejection
 from jstat.special.elementary import log1p_excess, log_of_normal
 from jstat.special.gamma import gamma_log_tail

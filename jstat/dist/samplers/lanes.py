@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jstat.core.control import stored
 from jstat.special.elementary import cos_sin, log_of_normal
 
 Shape = tuple[int, ...]
@@ -159,16 +160,3 @@ def open_unit(bits: Array, dtype: Any) -> Array:
     """A uniform number strictly between 0 and 1. Near 0 it uses all the bits, for the tails."""
     scale = 2.0 ** -(8 * bits.dtype.itemsize)
     return jnp.minimum((bits.astype(dtype) + 0.5) * scale, 1 - jnp.finfo(dtype).epsneg)
-
-
-def stored(compute: Callable[..., Any]) -> Any:
-    """`compute()`, once and for all. On a CPU, XLA would repeat it inside each of its consumers."""
-    traced = jax.jit(lambda: compute())
-
-    def blank() -> Any:
-        return jax.tree.map(lambda v: jnp.zeros(v.shape, v.dtype), traced.eval_shape())
-
-    def behind_a_branch() -> Any:
-        return lax.cond(lax.optimization_barrier(jnp.array(True)), traced, blank)
-
-    return lax.platform_dependent(cpu=behind_a_branch, default=traced)

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jstat.dist.samplers.lanes import Lanes, stored
+from jstat.dist.samplers.lanes import Lanes
+from jstat.core.control import stored
 
 REJECTED = -1.0
 

@@ -121,24 +121,29 @@ def _bound(task: _Task) -> Bound:
 
 def _solve(task: _Task) -> Solved:
     scores, of, constraint = task
-    (rows, checks), wanted = scores.clean_rows(), Quantities.of(of, scores.params)
-    checks |= wanted.checks("of")
-    size = jnp.max(jnp.abs(rows), axis=0)
+    size: Any = None
     if constraint is not None:
+        # The model may be irregular in directions that the constraints rule out.
+        size = jnp.max(jnp.abs(scores.rows()[0]), axis=0)
+        size = jnp.where(jnp.isfinite(size), size, 0)
+    basis, wanted = _allowed(task, size)
+    rows, checks = scores.clean_rows(basis)
+    checks |= Quantities.of(of, scores.params).checks("of")
+    if basis is not None:
+        cancelled = jnp.max(jnp.abs(rows), axis=0) <= eps(rows, 0.85) * (size @ jnp.abs(basis))
         known = Quantities.of(constraint, scores.params)
-        checks |= known.checks("constraint")
-        checks[_FLAT_CONSTRAINT] = jnp.any(jnp.all(known.slopes == 0, axis=1))
-    rows, wanted = _restrict(task, rows, wanted, size)
+        flat = {_FLAT_CONSTRAINT: jnp.any(jnp.all(known.slopes == 0, axis=1))}
+        rows, checks = jnp.where(cancelled, 0, rows), known.checks("constraint") | flat | checks
     found = Decomposition.of(rows)
     lost = found.unidentified(wanted.slopes)
-    return Solved(
-        diagnose(checks), _estimates(scores, rows, wanted, found, lost), (found, lost, size)
-    )
+    estimates = _estimates(scores, rows, wanted, found, lost)
+    return Solved(diagnose(checks), estimates, (found, lost, size))
 
 
-def _formula(task: _Task, constants: tuple[Decomposition, Array, Array]) -> dict[str, Any]:
-    (scores, of, _), (found, lost, size) = task, constants
-    rows, wanted = _restrict(task, scores.rows()[0], Quantities.of(of, scores.params), size)
+def _formula(task: _Task, constants: tuple[Decomposition, Array, Array | None]) -> dict[str, Any]:
+    scores, (found, lost, size) = task[0], constants
+    basis, wanted = _allowed(task, size)
+    rows = scores.rows(basis)[0]
     return _estimates(scores, rows, wanted, found.following(rows), lost)
 
 
@@ -163,13 +168,15 @@ def _estimates(
     }
 
 
-def _restrict(
-    task: _Task, rows: Array, wanted: Quantities, size: Array
-) -> tuple[Array, Quantities]:
-    """A U and G U. Each constraint eliminates one parameter, whose column of U becomes zero."""
-    scores, _, constraint = task
+def _allowed(task: _Task, size: Any) -> tuple[Array | None, Quantities]:
+    """U and G U. Each constraint eliminates one parameter, whose column of U becomes zero.
+
+    `size` is that of each column of A.
+    """
+    scores, of, constraint = task
+    wanted = Quantities.of(of, scores.params)
     if constraint is None:
-        return rows, wanted
+        return None, wanted
 
     def eliminate(basis: Array, normal: Array) -> tuple[Array, None]:
         slope = _product(normal, basis)
@@ -183,7 +190,7 @@ def _restrict(
 
     normals = Quantities.of(constraint, scores.params).slopes
     basis = lax.scan(eliminate, jnp.eye(len(size), dtype=size.dtype), normals)[0]
-    return _product(rows, basis), wanted._replace(slopes=_product(wanted.slopes, basis))
+    return basis, wanted._replace(slopes=_product(wanted.slopes, basis))
 
 
 def _product(a: Array, b: Array) -> Array:

@@ -168,6 +168,7 @@ def _solve(optimizer: Any, experiment: Experiment, max_steps: Array) -> Solved:
     )
     outcome = experiment.outcome(end.x, basis)
     checks[_UNFINISHED] = ~(end.error <= eps(start, 0.25)) | jnp.isnan(outcome["criterion"])
+    checks[_UNFINISHED] |= experiment.escapes(end.x, basis)
     return Solved(diagnose(checks), outcome, (end.x, basis))
 
 

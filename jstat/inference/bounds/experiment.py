@@ -37,26 +37,34 @@ class Experiment(Record):
 
     def start(self) -> Array:
         """The u of the starting design, moved a little off its limits and out of any symmetry."""
-        n, (origin, span, ends) = len(self.points), self._chart()
-        share = (self.points - origin) / span
-        u = jnp.select(
-            [ends == 0, ends == 1], [share, jnp.sqrt(share)], jnp.arcsin(jnp.sqrt(share))
-        ).ravel()
-        nudge = 0.01 + 0.01 * (0.618 * jnp.arange(u.size, dtype=u.dtype) % 1)
-        u += jnp.where(u > 1, -nudge, nudge)
-        moving = {"points": [u], "weights": [], "both": [u]}[self.over]
-        return jnp.concatenate(moving + [jnp.full(n, n**-0.5, u.dtype)] * (self.over != "points"))
+        n, (v, center, reach) = len(self.points), self._chart()
+        u = ((v - center) / reach).ravel()
+        u += 0.01 + 0.01 * (0.618 * jnp.arange(u.size, dtype=u.dtype) % 1)
+        roots = jnp.full(n, n**-0.5, u.dtype)
+        return {"points": u, "weights": roots, "both": jnp.concatenate([u, roots])}[self.over]
 
     def decode(self, u: Array) -> tuple[Array, Array]:
         """The points, and the roots of the weights."""
         n, points = len(self.points), self.points
         if self.over != "weights":
-            (origin, span, ends), v = self._chart(), u[: points.size].reshape(points.shape)
+            (_, center, reach), (origin, span, ends) = self._chart(), self._range()
+            v = center + reach * u[: points.size].reshape(points.shape)
             points = origin + span * jnp.select([ends == 0, ends == 1], [v, v**2], jnp.sin(v) ** 2)
             points = points - lax.stop_gradient(points - jnp.clip(points, self.lower, self.upper))
-        if self.over == "points":
-            return points, jnp.full((), n**-0.5, u.dtype)
-        return points, u[-n:]
+        return points, jnp.full((), n**-0.5, u.dtype) if self.over == "points" else u[-n:]
+
+    def escapes(self, u: Array, basis: Array) -> Array:
+        """Whether the point that has gone furthest would do no worse by going twice as far."""
+        if self.over == "weights":
+            return jnp.array(False)
+        used = jnp.broadcast_to(
+            self.decode(u)[1] ** 2 > 1e-4 / len(self.points), self.points.T.shape
+        ).T
+        free = (used & (self._range()[2] < 2)).ravel()
+        distance = jnp.where(free, jnp.abs(u[: free.size]), 0)
+        rise = self.loss(u.at[jnp.argmax(distance)].multiply(2), basis) - self.loss(u, basis)
+        # Beyond the range of a model the loss is NaN, which is a rise unless it is an overflow.
+        return (distance.max() > 4) & ((rise <= eps(u, 0.75)) | (distance.max() > 1 / eps(u)))
 
     def rows(self, points: Array, roots: Array) -> Array:
         """The matrix A whose Gram matrix is the design's information."""
@@ -91,21 +99,24 @@ class Experiment(Record):
             "criterion": jnp.exp(self._log_criterion(root, basis, absolute=True)),
         }
 
-    def _chart(self) -> tuple[Array, Array, Array]:
-        """Each coordinate's origin and signed unit, and how many of its limits are finite."""
-        low, high, points = (
-            jnp.isfinite(self.lower),
-            jnp.isfinite(self.upper),
-            lax.stop_gradient(self.points),
-        )
+    def _range(self) -> tuple[Array, Array, Array]:
+        """Each coordinate's origin and signed span, and how many of its limits are finite."""
+        low, high = jnp.isfinite(self.lower), jnp.isfinite(self.upper)
         lower, upper = jnp.where(low, self.lower, 0), jnp.where(high, self.upper, 0)
-        origin = jnp.select([low, high], [lower, upper], points.mean(axis=0))
-        spread = jnp.max(jnp.abs(points - lax.stop_gradient(origin)), axis=0)
-        spread = jnp.select(
-            [spread > 0, origin != 0], [spread, jnp.abs(lax.stop_gradient(origin))], 1
+        span = jnp.select([low & high, high], [upper - lower, -jnp.ones_like(upper)], 1)
+        return jnp.where(low, lower, upper), span, 1 * low + high
+
+    def _chart(self) -> tuple[Array, Array, Array]:
+        """The starting points before they are squared, with the centre and unit of their u."""
+        origin, span, ends = lax.stop_gradient(self._range())
+        share = (lax.stop_gradient(self.points) - origin) / span
+        v = jnp.select(
+            [ends == 0, ends == 1], [share, jnp.sqrt(share)], jnp.arcsin(jnp.sqrt(share))
         )
-        span = jnp.select([low & high, high], [upper - lower, -spread], spread)
-        return origin, span, 1 * low + high
+        center = v.mean(axis=0)
+        reach = jnp.max(jnp.abs(v - center), axis=0)
+        alike = reach <= eps(v, 0.75) * jnp.abs(center)
+        return v, center, jnp.where(alike, jnp.where(center == 0, 1, jnp.abs(center)), reach)
 
     def _slopes(self, basis: Array) -> Array:
         return Quantities.of(self.of, self.params).slopes @ basis

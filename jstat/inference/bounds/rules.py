@@ -15,13 +15,14 @@ from jstat.core.program import Program, trace
 from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status
 from jstat.inference.bounds.nodes import place_nodes
+from jstat.inference.faults import checked_law
 
 Rows = tuple[Array, dict[Fault, Array]]
 
 _MOVING = Fault(
     Status.INVALID_INPUT,
-    "The score of parameter {index} does not average to zero, so there is no Fisher information. "
-    "The law's support must not depend on the parameters, and log_prob must be normalized.",
+    "Parameter {index} moves the law's support, or its score does not average to zero, so there is "
+    "no Fisher information. The support must stay fixed, and log_prob must be normalized.",
 )
 _MISSING_MASS = Fault(
     Status.INVALID_INPUT,
@@ -77,8 +78,10 @@ class Enumeration(Rule):
     def rows(
         self, model: Callable[..., Array], shape: tuple[int, ...], x: Array, length: Any
     ) -> Rows:
-        log_prob, scores = jax.vmap(lambda v: _score(model, x, length, v))(jnp.asarray(self.values))
-        return _weighted(log_prob, scores)
+        log_prob, scores, escapes = jax.vmap(lambda v: _score(model, x, length, v))(
+            jnp.asarray(self.values)
+        )
+        return _weighted(log_prob, scores, escapes)
 
 
 class Quadrature(Rule):
@@ -113,12 +116,12 @@ class Quadrature(Rule):
         values, log_weights = place_nodes(
             lambda v: model(x, v).astype(x.dtype), low, high, self.nodes
         )
-        log_prob, scores = jax.vmap(lambda v: _score(model, x, length, v))(values)
-        rows, checks = _weighted(log_prob + log_weights, scores)
+        log_prob, scores, escapes = jax.vmap(lambda v: _score(model, x, length, v))(values)
+        rows, checks = _weighted(log_prob + log_weights, scores, escapes)
         squares = (rows / _size(rows)) ** 2
         error = jnp.abs(squares[::2].sum(axis=0) - squares[1::2].sum(axis=0))
         rough = ~(error <= _tolerance(x) * squares.sum(axis=0))
-        return rows, checks | {_ROUGH: jnp.any(rough.reshape(-1, len(x)), axis=0)}
+        return rows, {_ROUGH: jnp.any(rough.reshape(-1, len(x)), axis=0)} | checks
 
 
 class Simulation(Rule):
@@ -138,24 +141,27 @@ class Simulation(Rule):
         check_key(self.key)
         check_draws(self.draws)
 
-        def log_prob_of_draw(params: Any, key: Array) -> Array:
+        def log_prob_of_draw(moved: Any, key: Array) -> Array:
             law = model(lax.stop_gradient(params))
             if not hasattr(law, "sample"):
                 raise ValueError(f"A Simulation needs a law with a sample method, not {law!r}.")
-            return jnp.sum(_log_prob_of(model)(params, lax.stop_gradient(law.sample(key))))
+            return jnp.sum(_log_prob_of(model)(moved, lax.stop_gradient(law.sample(key))))
 
         return trace(log_prob_of_draw, params, self.key)
 
     def rows(
         self, model: Callable[..., Array], shape: tuple[int, ...], x: Array, length: Any
     ) -> Rows:
-        def row(key: Array) -> Array:
-            log_prob, score = _score(model, x, length, key)
-            return score * jnp.exp((log_prob - lax.stop_gradient(log_prob)) / 2) * self.draws**-0.5
+        def row(key: Array) -> tuple[Array, Array]:
+            log_prob, score, escapes = _score(model, x, length, key)
+            return score * jnp.exp(
+                (log_prob - lax.stop_gradient(log_prob)) / 2
+            ) * self.draws**-0.5, escapes
 
-        rows = map_draws(row, self.key, self.draws)
+        rows, escapes = map_draws(row, self.key, self.draws)
         unit = rows / _size(rows)
-        return rows, {_MOVING: jnp.abs(unit.sum(axis=0)) > 7 * jnp.linalg.norm(unit, axis=0)}
+        biased = jnp.abs(unit.sum(axis=0)) > 7 * jnp.linalg.norm(unit, axis=0)
+        return rows, {_MOVING: biased | _shifts(rows, escapes)}
 
 
 def check_draws(draws: Any) -> None:
@@ -171,21 +177,25 @@ def map_draws(fn: Callable[[Array], Any], key: Array, draws: int) -> Any:
 
 
 def _log_prob_of(model: Callable[[Any], Any]) -> Callable[[Any, Array], Array]:
-    def log_prob(params: Any, value: Array) -> Array:
-        law = model(params)
-        if not hasattr(law, "log_prob"):
-            raise ValueError(f"model must return a law, with a log_prob method, not {law!r}.")
-        return jnp.asarray(law.log_prob(value))
-
-    return log_prob
+    return lambda params, value: jnp.asarray(checked_law(model(params)).log_prob(value))
 
 
-def _score(model: Callable[..., Array], x: Array, length: Any, value: Array) -> tuple[Array, Array]:
+def _score(model: Callable[..., Array], x: Array, length: Any, value: Array) -> tuple[Array, ...]:
+    """The log probability of `value`, its score, and whether moving each parameter rules it out."""
+    identity = jnp.eye(len(x), dtype=x.dtype)
     log_prob, push = jax.linearize(lambda x: model(x, value).astype(x.dtype), x)
-    return log_prob, jax.vmap(push, out_axes=-1)(length * jnp.eye(len(x), dtype=x.dtype)) / length
+    moved = jax.vmap(model, (0, None), -1)(x + identity * (1 + jnp.abs(x)), value)
+    escapes = (moved == -jnp.inf) & (log_prob > -jnp.inf)[..., None]
+    return log_prob, jax.vmap(push, out_axes=-1)(length * identity) / length, escapes
 
 
-def _weighted(log_mass: Array, scores: Array) -> Rows:
+def _shifts(rows: Array, escapes: Array) -> Array:
+    """Which parameters have no score, and yet move the support, as a uniform law's centre does."""
+    k = rows.shape[-1]
+    return jnp.all(rows.reshape(-1, k) == 0, axis=0) & jnp.any(escapes.reshape(-1, k), axis=0)
+
+
+def _weighted(log_mass: Array, scores: Array, escapes: Array) -> Rows:
     """Rows from the probabilities of some values, `(m, ...)`, and the scores there."""
     impossible = (log_mass == -jnp.inf)[..., None]
     root = jnp.where(impossible, 0, jnp.exp(jnp.where(impossible, 0, log_mass[..., None] / 2)))
@@ -194,7 +204,7 @@ def _weighted(log_mass: Array, scores: Array) -> Rows:
     biased = jnp.abs(jnp.sum(root * unit, axis=0)) > tolerance * jnp.linalg.norm(unit, axis=0)
     return rows, {
         _MISSING_MASS: jnp.any(~(jnp.abs(jnp.sum(root**2, axis=0) - 1) <= tolerance)),
-        _MOVING: jnp.any(biased.reshape(-1, rows.shape[-1]), axis=0),
+        _MOVING: jnp.any(biased.reshape(-1, rows.shape[-1]), axis=0) | _shifts(rows, escapes),
     }
 
 

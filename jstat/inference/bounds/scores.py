@@ -19,6 +19,7 @@ from jstat.core.record import Record
 from jstat.core.status import Fault, Status
 from jstat.dist import Law
 from jstat.inference.bounds.rules import Rule
+from jstat.inference.covariance import covariance
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design
 from jstat.linalg.factor import factor
@@ -81,12 +82,13 @@ class Scores(Record):
     def x(self) -> Array:
         return ravel_pytree(self.params)[0]
 
-    def rows(self, length: Any = 1) -> tuple[Array, dict[Fault, Array]]:
-        """A for one copy, `(R, k)`, and the checks on it."""
-        x, unravel = ravel_pytree(self.params)
+    def rows(self, basis: Array | None = None, length: Any = 1) -> tuple[Array, dict[Fault, Array]]:
+        """A for one copy, `(R, k)`, or A U for a `basis` U, and the checks on it."""
+        center, unravel = ravel_pytree(self.params)
+        x = center if basis is None else jax.lax.stop_gradient(center)
 
-        def model(x: Array, *args: Any) -> Any:
-            return self.model(unravel(x), *args)
+        def model(z: Array, *args: Any) -> Any:
+            return self.model(unravel(z if basis is None else center + basis @ (z - x)), *args)
 
         checks: dict[Fault, Array] = {}
         if self.rule is None:
@@ -100,14 +102,14 @@ class Scores(Record):
             IRREGULAR: ~jnp.all(jnp.isfinite(rows), axis=0),
         } | checks
 
-    def clean_rows(self) -> tuple[Array, dict[Fault, Array]]:
+    def clean_rows(self, basis: Array | None = None) -> tuple[Array, dict[Fault, Array]]:
         """`rows`, with exact zeros for a parameter that cancels out of the model.
 
         Its column may be rounding error, which scaled up would pass for information. Unlike
         information, that error does not repeat with tangents of another length.
         """
         lengths = jnp.array([1, 0.7, 1.3], self.x.dtype)
-        repeats, checks = jax.vmap(lambda length: _listed(self.rows(length)))(lengths)
+        repeats, checks = jax.vmap(lambda length: _listed(self.rows(basis, length)))(lengths)
         noise = jnp.sum(jnp.max(jnp.abs(repeats - repeats[0]), axis=1), axis=0)
         blind = jnp.max(jnp.abs(repeats[0]), axis=0) <= 16 * noise
         return jnp.where(blind, 0, repeats[0]), {fault: v[0] for fault, v in checks.items()}
@@ -139,20 +141,15 @@ class Decomposition(NamedTuple):
         design = Design.of(rows, weights, intercept=False, has_absent_rows=False)
         found = factor(design, design.sum(gram), lambda _, weights: weights)
         null = jnp.where(found.aliased, found.basis, 0)
-        rounding = eps(rows, 0.8) * jnp.maximum(1, jnp.max(jnp.abs(found.root)))
-        null = jnp.where(jnp.abs(null) > rounding * jnp.max(jnp.abs(null), axis=0), null, 0)
+        identity = jnp.eye(len(null), dtype=rows.dtype)
+        null = jnp.where(_moves(identity, found.root, null), null, 0)
         scale = design.units.scale * len(rows) ** -0.5
         return cls(scale, found.root, null, jnp.all(rows == 0, axis=0))
 
     def unidentified(self, slopes: Array) -> Array:
         """Which of the quantities with these slopes, `(m, k)`, move along a null vector."""
         scaled = jnp.where(self.blind, 0, slopes * self.scale)
-        rounding = eps(scaled, 0.8) * jnp.maximum(1, jnp.max(jnp.abs(self.root)))
-        reach = jnp.max(jnp.abs(scaled), axis=1, keepdims=True) * jnp.sum(
-            jnp.abs(self.null), axis=0
-        )
-        moves = jnp.abs(scaled @ self.null) > rounding * reach
-        return jnp.any(moves | (self.blind & (slopes != 0)), axis=1)
+        return jnp.any(_moves(scaled, self.root, self.null) | (self.blind & (slopes != 0)), axis=1)
 
     def whiten(self, rows: Array) -> Array:
         """A D T, whose columns are orthonormal or zero."""
@@ -162,3 +159,12 @@ class Decomposition(NamedTuple):
         """This decomposition, with the derivatives that `rows` give its root."""
         whitened = self.whiten(rows)
         return self._replace(root=with_derivatives(self.root, whitened.T @ whitened))
+
+
+def _moves(slopes: Array, root: Array, null: Array) -> Array:
+    """Whether each quantity moves along each null vector by more than that vector's rounding.
+
+    Rounding shifts a null vector as noise in the data would shift an estimate.
+    """
+    noise = covariance(slopes @ root)[0][:, None] * jnp.sum(jnp.abs(null), axis=0)
+    return jnp.abs(slopes @ null) > eps(root, 0.8) * (noise + jnp.abs(slopes) @ jnp.abs(null))

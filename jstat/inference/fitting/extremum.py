@@ -60,7 +60,7 @@ def _gradient(x: Array, objective: Objective, held: Array, limit: Array) -> Arra
 def _solve(optimizer: Any, sandwich: bool, objective: Objective, max_steps: Array) -> Solved:
     minimum, checks = search(objective, optimizer, max_steps)
     if sandwich:
-        rows = jnp.sum(jnp.broadcast_to(objective.weights(1) != 0, objective.rows()))
+        rows = jnp.sum(jnp.broadcast_to(objective.weights(1), objective.rows()))
         checks[_TOO_FEW_ROWS] = rows <= jnp.sum(~minimum.held)
     return Solved(diagnose(checks), _estimates(sandwich, objective, minimum, minimum.held), minimum)
 

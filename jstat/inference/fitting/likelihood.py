@@ -14,7 +14,7 @@ from jstat.core.program import trace
 from jstat.core.status import Fault, Status
 from jstat.dist import Law
 from jstat.inference.bounds.scores import whitened_jacobian
-from jstat.inference.faults import non_finite
+from jstat.inference.faults import checked_law, non_finite
 from jstat.inference.fitting.limits import Limits
 from jstat.inference.fitting.objective import Objective, as_row_weights, check_rowwise
 from jstat.inference.fitting.shortcut import applies, shortcut
@@ -26,7 +26,8 @@ _BAD_CODE = Fault(
 )
 _BAD_INTERVAL = Fault(
     Status.INVALID_INPUT,
-    "until must be at least y, and equal to it in rows that are exact or marked by censored.",
+    "until must be at least y, and equal to it in rows that are exact or marked by censored. For "
+    "an interval with no lower end, let y be its upper end, with a censored of -1.",
 )
 
 
@@ -89,9 +90,7 @@ class Likelihood(Objective):
         data = Observations(y, _like_y("censored", censored, y), _like_y("until", until, y))
 
         def evaluate(params: Any, data: Observations) -> tuple[Array, Law | None]:
-            law = model(params)
-            if not hasattr(law, "log_prob"):
-                raise ValueError(f"model must return a law, with a log_prob method, not {law!r}.")
+            law = checked_law(model(params))
             return -data.log_prob(law), law if isinstance(law, Law) else None
 
         program = trace(evaluate, init, data)
@@ -160,13 +159,16 @@ class Likelihood(Objective):
     def data_checks(self) -> dict[Fault, Array]:
         y, censored, until = self.present()
         present = self.weights(y.ndim) != 0
-        checks = {non_finite("y"): ~jnp.all(jnp.isfinite(y))}
+        checks: dict[Fault, Array] = {}
         if censored is not None:
             checks[_BAD_CODE] = jnp.any(present & (censored != 0) & (jnp.abs(censored) != 1))
         if until is not None:
             marked = False if censored is None else censored != 0
-            checks[_BAD_INTERVAL] = jnp.any(present & (~(until >= y) | (marked & (until > y))))
-        return checks
+            checks[_BAD_INTERVAL] = jnp.any(
+                present
+                & ((y == -jnp.inf) | (until < y) | jnp.isnan(until) | (marked & (until > y)))
+            )
+        return checks | {non_finite("y"): ~jnp.all(jnp.isfinite(y))}
 
 
 def _like_y(name: str, value: Any, y: Array) -> Array | None:

@@ -103,38 +103,48 @@ def marks(params: Any, flags: Array) -> Any:
 
 def _spread(name: str, given: Any, like: Any, default: float) -> Array:
     """One number for each entry of `like`. A number covers a whole branch, and so does None."""
+    if jax.tree_util.all_leaves([like]):
+        return _spread_over_array(name, given, like, default)
+    branches = _branches(like)
+    if given is None or jnp.isscalar(given):
+        parts = dict.fromkeys(branches, given)
+    elif isinstance(given, Mapping):
+        if unknown := [key for key in given if key not in branches]:
+            raise ValueError(f"{name} names {unknown}, but there are only {list(branches)}.")
+        parts = dict(given)
+    elif type(given) is type(like) and len(_branches(given)) == len(branches):
+        parts = _branches(given)
+    elif (
+        type(given) in (list, tuple) and isinstance(like, list | tuple) and len(given) == len(like)
+    ):
+        parts = dict(zip(branches, given, strict=True))
+    else:
+        raise ValueError(f"{name} must be a number, or have the form of the parameters.")
+    found = [
+        _spread(f"{name}[{key!r}]", parts.get(key), branch, default)
+        for key, branch in branches.items()
+    ]
+    return ravel_pytree(found)[0]
 
-    def walk(given: Any, like: Any, path: str) -> Any:
-        if isinstance(given, Mapping) and isinstance(like, Mapping):
-            if unknown := given.keys() - like.keys():
-                raise ValueError(
-                    f"{path} names {sorted(unknown)}, but there are only {list(like)}."
-                )
-            return jax.tree.map_with_path(
-                lambda key, branch: walk(given.get(key[0].key), branch, f"{path}{key[0]}"),
-                like,
-                is_leaf=lambda node: node is not like,
-            )
-        if given is None or (jnp.isscalar(given) and not jax.tree_util.all_leaves([like])):
-            value = default if given is None else given
-            return jax.tree.map(lambda leaf: walk(value, leaf, path), like)
-        if not jax.tree_util.all_leaves([like]):
-            branches = jax.tree.leaves(like, is_leaf=lambda node: node is not like)
-            entries = jax.tree.leaves(given, is_leaf=lambda node: node is not given)
-            if isinstance(like, Mapping) or len(entries) != len(branches):
-                raise ValueError(f"{path} must be a number, or have the form of the parameters.")
-            return [
-                walk(*pair, f"{path}[{i}]")
-                for i, pair in enumerate(zip(entries, branches, strict=True))
-            ]
-        filled = jax.tree.map(
-            lambda v: default if v is None else v, given, is_leaf=lambda v: v is None
+
+def _branches(tree: Any) -> dict[Any, Any]:
+    """The children of a pytree, in order, by their keys, names or positions."""
+    children = jax.tree.leaves_with_path(tree, is_leaf=lambda node: node is not tree)
+    labels = (
+        getattr(key, "key", getattr(key, "name", i)) for i, ((key,), _) in enumerate(children)
+    )
+    return dict(zip(labels, (child for _, child in children), strict=True))
+
+
+def _spread_over_array(name: str, given: Any, like: Array, default: float) -> Array:
+    entries, structure = jax.tree.flatten(given, is_leaf=lambda v: v is None)
+    if any(isinstance(v, bool) or getattr(v, "dtype", None) == np.bool_ for v in entries):
+        raise ValueError(
+            f"{name} must hold the parameters' values, not flags. None leaves one free."
         )
-        values = as_numeric(path, filled)
-        if values.shape != like.shape[max(like.ndim - values.ndim, 0) :]:
-            raise ValueError(
-                f"{path} must be a number or have shape {like.shape}, not {values.shape}."
-            )
-        return jnp.broadcast_to(jnp.asarray(values, like.dtype), like.shape)
-
-    return ravel_pytree(walk(given, like, name))[0]
+    values = as_numeric(
+        name, jax.tree.unflatten(structure, [default if v is None else v for v in entries])
+    )
+    if values.shape != like.shape[max(like.ndim - values.ndim, 0) :]:
+        raise ValueError(f"{name} must be a number or have shape {like.shape}, not {values.shape}.")
+    return jnp.broadcast_to(jnp.asarray(values, like.dtype), like.shape).ravel()

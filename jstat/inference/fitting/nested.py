@@ -15,6 +15,7 @@ from jstat.core.precision import eps
 from jstat.core.result import deliver, inherited, over_batch
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.estimate import Solved, estimate
+from jstat.inference.faults import coarse_loglik
 from jstat.inference.fit import Fit
 from jstat.inference.fitting.extremum import fixed_entries, follow
 from jstat.inference.fitting.likelihood import Likelihood
@@ -99,6 +100,7 @@ def score_test(
         y: The data.
         init: The starting parameters.
         fixed: The null hypothesis: a pytree like `init`, with None or no key for a free parameter.
+            A parameter whose `lower` and `upper` are equal is part of it too.
         max_steps: The most evaluations of the likelihood.
         check: Whether a failure outside `jit` and `vmap` raises.
         **options: `freq_weights`, `censored`, `until`, `lower` and `upper`, as for `mle`.
@@ -134,6 +136,7 @@ def _likelihood_ratio(full: Fit, restricted: Fit) -> HypothesisTest:
             _UNBOUNDED: ~jnp.isfinite(gain),
             _NOT_NESTED: gain < -rounding,
         }
+        | coarse_loglik(full.loglik, 2 * gain)
     )
 
     def formula(full: Array, restricted: Array) -> dict[str, Array]:

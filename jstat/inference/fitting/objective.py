@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jstat.core.inputs import as_floats, check_per_row
@@ -80,7 +80,15 @@ class Objective(Record):
         return jax.tree.map(mend, self.data)
 
     def terms(self, x: Array) -> Array:
-        terms = self.program(self.unravel(x), self.present())[0].astype(x.dtype)
+        params, data = self.unravel(x), self.present()
+        if self.freq_weights is None:
+            return self.program(params, data)[0].astype(x.dtype)
+        # An absent row whose term is not finite would still make the derivatives NaN.
+        trial = lax.stop_gradient(self.program(*lax.stop_gradient((params, data)))[0])
+        keep = (self.freq_weights != 0) | jnp.isfinite(trial).reshape(len(trial), -1).all(axis=1)
+        row = jnp.argmax(self.freq_weights)
+        data = jax.tree.map(lambda v: jnp.where(keep, v.T, v[row].T[..., None]).T, data)
+        terms = self.program(params, data)[0].astype(x.dtype)
         return jnp.where((self.weights(terms.ndim) != 0) | jnp.isfinite(terms), terms, 0)
 
     def total(self, x: Array) -> Array:

@@ -19,10 +19,11 @@ from jstat.core.status import Fault, Status, diagnose
 from jstat.core.tables import choose_names, entry_names, table
 from jstat.inference.covariance import covariance
 from jstat.inference.estimate import Solved, estimate
+from jstat.inference.faults import coarse_loglik
 from jstat.inference.fitting.extremum import follow
 from jstat.inference.fitting.likelihood import Likelihood
 from jstat.inference.fitting.limits import Limits
-from jstat.inference.fitting.search import Minimum, search
+from jstat.inference.fitting.search import RUNAWAY, Minimum, search
 from jstat.optim.driver import check_solver
 from jstat.optim.implicit import implicit
 
@@ -144,6 +145,7 @@ def _solve(task: _Task, max_steps: Array) -> Solved:
     likelihood, reach = task
     best, checks = search(likelihood, None, max_steps)
     checks[_BAD_LEVEL] = ~((reach > 0) & (reach < jnp.inf))
+    checks |= coarse_loglik(best.value, reach**2)
     run = diagnose(checks).ok
     ends, hunts = lax.map(
         lambda end: _hunt(likelihood, best, reach, max_steps, run, *end), _ends(len(best.x))
@@ -181,14 +183,18 @@ def _hunt(
         last, checks = search(
             dataclasses.replace(trial, init=trial.unravel(hunt.anchor)), None, max_steps
         )
-        fitted, drop = diagnose(checks).ok, last.value - best.value
+        # If another parameter runs to infinity, the likelihood has still reached its supremum.
+        regular, drop = diagnose(checks).ok, last.value - best.value
+        fitted = diagnose({fault: v for fault, v in checks.items() if fault != RUNAWAY}).ok
         size = jnp.sqrt(2 * jnp.maximum(drop, 0))
         within = fitted & (size < reach)
         inside = jnp.where(within, distance, hunt.inside)
         outside = jnp.where(within, hunt.outside, distance)
         newton = distance + (reach - size) * size / (sign * jax.grad(total)(last.x) @ which)
         usable = fitted & (newton > inside) & (newton < jnp.minimum(outside, 16 * distance))
-        crossed = fitted & (jnp.abs(size - reach) <= eps(reach, 0.7) + noise / reach)
+        tight = outside - inside <= eps(reach, 0.5) * inside
+        slack = eps(reach, 0.7) + jnp.where(tight, noise, noise / 16) / reach
+        crossed = fitted & (jnp.abs(size - reach) <= slack)
         crossed |= fitted & (jnp.abs(newton - distance) <= 2 * eps(reach) * jnp.abs(last.x @ which))
         fallback = jnp.where(outside < jnp.inf, (inside + outside) / 2, 16 * distance)
         # A likelihood that has levelled off to within rounding stays above the mark for ever.
@@ -196,15 +202,15 @@ def _hunt(
             jnp.abs(last.value - hunt.last.value) <= noise + eps(reach, 0.5)
         )
         return _Hunt(
-            jnp.where(usable, newton, jnp.where(crossed, distance, fallback)),
-            inside,
-            outside,
-            jnp.where(within, last.x, hunt.anchor),
-            last,
-            crossed,
-            within & ~crossed & (at_limit | (level & (outside == jnp.inf))),
-            fitted & (drop < -(noise + eps(reach, 0.5))),
-            hunt.steps + 1,
+            distance=jnp.where(usable, newton, jnp.where(crossed, distance, fallback)),
+            inside=inside,
+            outside=outside,
+            anchor=jnp.where(within & regular, last.x, hunt.anchor),
+            last=last,
+            crossed=crossed,
+            stopped=within & ~crossed & (at_limit | (level & (outside == jnp.inf))),
+            better=fitted & (drop < -(noise + eps(reach, 0.5))),
+            steps=hunt.steps + 1,
         )
 
     def running(hunt: _Hunt) -> Array:

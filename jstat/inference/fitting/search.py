@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.core.control import materialize, replace_if
+from jstat.core.control import replace_if, stored
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.faults import not_converged
@@ -24,7 +24,7 @@ _FLAT = Fault(
     "identify every parameter there, or are separated. Fix or remove a parameter, centre the "
     "covariates, or try another init.",
 )
-_RUNAWAY = Fault(
+RUNAWAY = Fault(
     Status.DEGENERATE,
     "There is no regular optimum: the fit flattens out, as with separated data or a parameter "
     "that runs to infinity. Simplify the model or get more data.",
@@ -86,7 +86,7 @@ def search(
         "lie in its support, that init gives valid parameters, and that the model's own data are "
         "finite.",
     )
-    checks |= end.checks(impossible, _FLAT, _RUNAWAY, _UNFINISHED)
+    checks |= end.checks(impossible, _FLAT, RUNAWAY, _UNFINISHED)
     checks[_FLAT] |= _flat(loss, end)
     x, root = end.x, end.point.root
     if known is not None:
@@ -118,7 +118,7 @@ def _examine(
         value, grad = jax.value_and_grad(loss)(x + u * unit)
         return grad, (value, grad)
 
-    hessian, (value, grad) = materialize(jax.jacfwd(slope, has_aux=True)(0 * x))
+    hessian, (value, grad) = stored(lambda: jax.jacfwd(slope, has_aux=True)(0 * x))
     hessian *= unit[:, None]
 
     def factor(hessian: Array) -> tuple[Array, Array, Array, Array]:
@@ -149,7 +149,7 @@ def _examine(
             ~definite & ~arriving & (decrement <= eps(x, 0.5) * noise),
             level & ~arriving & (drift > 0.05),
         ],
-        [Status.INVALID_INPUT.value, _FLAT.status.value, _RUNAWAY.status.value],
+        [Status.INVALID_INPUT.value, _FLAT.status.value, RUNAWAY.status.value],
     )
     error = jnp.where(definite & ~arriving, jnp.maximum(decrement / noise, drift**2), jnp.inf)
     # A trial point with no derivatives, as a limit may be, is stepped back from.

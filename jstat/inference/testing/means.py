@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from jstat import dist
 from jstat.core.compilation import compiled
-from jstat.core.inputs import as_numbers
+from jstat.core.inputs import as_numbers, float_dtype
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
 from jstat.inference.estimate import Found, evaluate
@@ -82,7 +82,8 @@ def t_test(
     check_alternative(alternative)
     data = Samples.of(x, y, freq_weights, paired=paired)
     kind = "One-sample" if y is None else "Paired" if paired else "Pooled" if equal_var else "Welch"
-    return deliver(_t_test(data, *as_numbers(data.x.dtype, mu=mu), kind, alternative), check)
+    # mu keeps all its digits, which matter beside float32 data with a large offset.
+    return deliver(_t_test(data, *as_numbers(float_dtype(), mu=mu), kind, alternative), check)
 
 
 class _Contrast(NamedTuple):
@@ -102,7 +103,7 @@ def _t_test(data: Samples, mu: Array, kind: str, alternative: str) -> TTest:
         independent = kind in ("Pooled", "Welch")
         found = _two_samples(data, kind == "Pooled") if independent else _one_sample(data)
         spread = jnp.sqrt(found.variance)
-        t = (found.center - mu + found.excess) / found.unit / spread
+        t = ((found.center - mu).astype(spread.dtype) + found.excess) / found.unit / spread
         return found.checks | {_BAD_MU: ~jnp.isfinite(mu)}, {
             "statistic": t,
             "df": found.df,

@@ -106,3 +106,9 @@ def test_van_trees_averages_the_information_over_the_prior():
 def test_unusable_priors_are_named(prior, message):
     with pytest.raises(ValueError, match=message):
         inference.van_trees(dist.Poisson, prior, key=KEY, draws=100)
+
+
+def test_probabilities_that_sum_to_one():
+    p = np.array([0.2, 0.3, 0.5])
+    bound = jstat.cramer_rao(dist.Categorical, p, constraint=jnp.sum)
+    assert_allclose(bound.cov, np.diag(p) - np.outer(p, p), 1e-13)

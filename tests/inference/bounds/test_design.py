@@ -99,3 +99,21 @@ def test_bad_designs_are_named(options, message):
     arguments = {"points": [-1, 0, 1]} | options
     with pytest.raises(ValueError, match=message):
         inference.optimal_design(quadratic, np.zeros(3), **arguments)
+
+
+def test_limits_far_from_a_good_start():
+    design = inference.optimal_design(logistic, [0, 1], [-1, 2], lower=-1e4, upper=1e4)
+    assert_allclose(design.points, [-LOGIT, LOGIT], 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("mean", "options"),
+    [
+        (lambda p, x: p[0] + p[1] * x, {}),
+        (lambda p, x: p[0] + p[1] * x, {"criterion": "A"}),
+        (lambda p, x: p[0] * x / (p[1] + x), {"lower": 0}),
+    ],
+)
+def test_points_that_run_to_infinity_fail(mean, options):
+    with pytest.raises(jstat.FitError, match="may be at infinity"):
+        inference.optimal_design(lambda p, x: dist.Normal(mean(p, x)), [1, 2], [1, 5], **options)

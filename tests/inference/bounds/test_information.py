@@ -161,3 +161,13 @@ def test_the_gradient_of_a_bound_whose_rates_underflow():
 
     # The bound is width / √(total count), and the count grows in proportion to the width.
     assert_allclose(jax.grad(stderr)(0.3), 0.5 / np.sqrt(1000 * np.sqrt(2 * np.pi) * 0.3), 1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "rate"), [(np.float64, 1.0001), (np.float32, 1.02)])
+def test_parameters_that_rounding_cannot_tell_apart_get_no_small_bound(dtype, rate):
+    t = np.linspace(0, 5, 50, dtype=dtype)
+
+    def decays(p):
+        return dist.Normal(p[0] * jnp.exp(-p[1] * t) + p[2] * jnp.exp(-p[3] * t), 0.01)
+
+    assert np.isinf(jstat.cramer_rao(decays, np.array([1, 1, 1, rate], dtype)).stderr).all()

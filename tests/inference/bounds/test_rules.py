@@ -100,6 +100,8 @@ def test_the_derivative_of_a_simulated_information_of_counts():
     [
         (lambda p: dist.Uniform(0, p), Quadrature(0, 2), "does not average to zero"),
         (lambda p: dist.Uniform(0, p), Simulation(KEY, 100), "does not average to zero"),
+        (lambda p: dist.Uniform(p, p + 1), Quadrature(2, 3), "moves the law's support"),
+        (lambda p: dist.Uniform(p, p + 1), Simulation(KEY, 100), "moves the law's support"),
         (dist.Normal, Quadrature(0, 3), "does not add up to 1"),
         (dist.Poisson, Enumeration(np.arange(6)), "does not add up to 1"),
         (dist.Normal, Quadrature(nodes=40), "has not converged|does not add up"),

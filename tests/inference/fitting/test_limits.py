@@ -1,5 +1,7 @@
 """Box constraints and fixed parameters."""
 
+import collections
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -120,6 +122,7 @@ def test_the_bias_of_a_mean_that_cannot_be_negative():
         ({"lower": {"scale": 0}}, r"lower names \['scale'\]"),
         ({"upper": [1, 2]}, "upper must be a number, or have the form"),
         ({"fixed": {"sd": [1, 2]}}, r"fixed\['sd'\] must be a number or have shape"),
+        ({"fixed": {"sd": True}}, "not flags"),
         ({"lower": 1, "upper": {"sd": 0.5}}, "No finite value of entry 1"),
         ({"lower": 0, "fixed": {"mean": -1}}, "No finite value of entry 0"),
         ({"fixed": {"mean": np.nan}}, "No finite value of entry 0"),
@@ -128,3 +131,22 @@ def test_the_bias_of_a_mean_that_cannot_be_negative():
 def test_bad_limits_are_named(limits, message):
     with pytest.raises(ValueError, match=message):
         jstat.mle(normal, Y, INIT, **limits)
+
+
+def test_limits_find_nested_parameters_by_name():
+    Pair = collections.namedtuple("Pair", "sd means")
+
+    def model(p):
+        return dist.Normal(np.ones(2) @ p["pair"].means, p["pair"].sd)
+
+    fit = jstat.mle(
+        model, Y, {"pair": Pair(1, [0, 0])}, fixed={"pair": {"means": [None, 2], "sd": 3}}
+    )
+    assert_allclose(np.hstack(fit.params["pair"]), [3, Y.mean() - 2, 2], 1e-13)
+
+
+def test_a_rare_event_near_its_limit_in_float32():
+    y, counts = np.float32([1, 0]), np.float32([3, 1e6])
+    assert_allclose(
+        jstat.mle(dist.Poisson, y, 1, freq_weights=counts, lower=0).params, 3 / 1000003, 1e-4
+    )

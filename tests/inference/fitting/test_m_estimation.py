@@ -78,3 +78,10 @@ def test_bad_arguments_are_named():
         inference.m_estimate(squares, (X, Y[1:]), np.zeros(3))
     with pytest.raises(ValueError, match="cov must be one of"):
         jstat.mle(dist.Normal, Y, 0.0, cov="robust")
+
+
+def test_zero_padding_where_the_loss_is_not_finite():
+    y, weights = [1, 3, 0], [10, 5, 0]
+    fit = inference.m_estimate(lambda m, y: (jnp.log(y) - m) ** 2, y, 0, freq_weights=weights)
+    logs = np.log(np.repeat(y, weights))
+    assert_allclose([fit.params, fit.stderr], [logs.mean(), logs.std() / 15**0.5], 1e-12)

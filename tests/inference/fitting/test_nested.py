@@ -106,6 +106,7 @@ def test_functions_whose_variance_is_unknown():
     assert_allclose(inference.delta_method(fit, lambda p: 2 * p[1]).stderr, 2 * fit.stderr[1])
     with pytest.raises(jstat.FitError, match="parameter 0, which has no standard error"):
         inference.delta_method(fit, lambda p: p[0] + p[1])
+    assert np.isnan(inference.delta_method(fit, lambda p: 1.0 * (p[1] > 0)).pvalues)
     shifted = jstat.ols(1e9 + np.arange(6), SIX)
     with pytest.raises(jstat.FitError, match="lost to rounding"):
         inference.delta_method(shifted, lambda b: b[0] + 1e9 * b[1])
@@ -116,3 +117,14 @@ def test_observed_and_outer_product_information():
     assert_allclose(inference.observed_information(logistic, Y, b), -oracle.hessian(b), 1e-12)
     outer = inference.observed_information(logistic, Y, b, outer=True)
     assert_allclose(outer, oracle.score_obs(b).T @ oracle.score_obs(b), 1e-12)
+
+
+def test_a_difference_of_log_likelihoods_that_float32_cannot_hold():
+    y, counts = np.float32([-1000, 1002]), np.float32([1e6, 1e6])
+    fits = (
+        inference.fit_law(dist.Normal, y, freq_weights=counts, fixed=v) for v in (None, {"loc": 0})
+    )
+    with pytest.raises(jstat.FitError, match="Use float64"):
+        inference.likelihood_ratio_test(*fits)
+    with pytest.raises(jstat.FitError, match="Use float64"):
+        inference.profile_intervals(lambda m: dist.Normal(m, 1000), y, 0, freq_weights=counts)

@@ -117,3 +117,10 @@ def test_bad_arguments_are_named(arguments, message):
 def test_a_missing_null_value_is_flagged():
     with pytest.raises(jstat.FitError, match="mu is NaN"):
         t_test(X, mu=np.nan)
+
+
+def test_a_null_value_that_float32_cannot_hold():
+    x, mu = np.float32(1e6 + np.array([5.1, 4.9, 5.6, 5.8, 6.0, 5.3])), 1e6 + 5.03
+    assert_allclose(
+        jstat.t_test(x, mu=mu).pvalue, stats.ttest_1samp(x.astype(float), mu).pvalue, 1e-5
+    )
