@@ -4,9 +4,17 @@ import os
 
 import jax
 import pytest
+from jax._src import compiler
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+# These compile three times as fast. The numerical kernels, the regressions, the studies and the
+# README are tested without them, since rounding depends on how the code is optimized.
+COMPILED_QUICKLY = "tests/contract", "tests/core", "tests/inference", "jstat", "docs"
+QUICK = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+if jax.__version_info__ < (0, 11):
+    QUICK["xla_cpu_use_fusion_emitters"] = False
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -18,10 +26,27 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (item.location[0], item.get_closest_marker("xdist_group").args))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--optimize", action="store_true", help="compile every test as for users")
+
+
 @pytest.fixture(autouse=True, scope="module")
-def _release_compiled_code():
-    """Hundreds of live executables would run into the limit on a process's memory mappings."""
-    yield
+def _compile_and_release(request):
+    """Compile quickly where a test's time is all compilation, and release the code afterwards.
+
+    Hundreds of live executables would run into the limit on a process's memory mappings.
+    """
+    usual = compiler.get_compile_options
+
+    def quick(*args, env_options_overrides=None, **options):
+        overrides = QUICK | dict(env_options_overrides or {})
+        return usual(*args, env_options_overrides=overrides, **options)
+
+    place = request.path.relative_to(request.config.rootpath).as_posix()
+    with pytest.MonkeyPatch.context() as patch:
+        if place.startswith(COMPILED_QUICKLY) and not request.config.getoption("--optimize"):
+            patch.setattr(compiler, "get_compile_options", quick)
+        yield
     jax.clear_caches()
 
 

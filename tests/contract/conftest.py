@@ -9,20 +9,13 @@ from tests.contract.registry import CASES
 
 N = 48
 
-# These programs are large and run a few times, so they are compiled without optimization.
-_QUICK = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
-if jax.__version_info__ < (0, 11):
-    _QUICK["xla_cpu_use_fusion_emitters"] = False
-
 
 class Subject:
     """A case with its compiled programs, which all its tests share."""
 
-    jit = staticmethod(functools.partial(jax.jit, compiler_options=_QUICK))
-
     def __init__(self, case):
         self.case = case
-        self._derivatives = self.jit(self._differentiate)
+        self._derivatives = jax.jit(self._differentiate)
 
     def draw(self, seed=0, n=N):
         return self.case.draw(np.random.default_rng(seed), n)

@@ -95,7 +95,7 @@ def test_lists_integers_booleans_and_pandas_are_accepted(case, subject):
 @cases()
 def test_a_batch_agrees_with_eager_calls_and_has_working_methods(case, subject):
     datasets = [subject.draw(seed) for seed in range(2)]
-    batch = subject.jit(jax.vmap(jax.vmap(case.call)))(stack(*[stack(*datasets)] * 3))
+    batch = jax.jit(jax.vmap(jax.vmap(case.call)))(stack(*[stack(*datasets)] * 3))
     results = [case.call(data) for data in datasets]
     for i, result in enumerate(results):
         member = jax.tree.map(lambda leaf, i=i: np.asarray(leaf)[2, i], batch)
@@ -115,7 +115,7 @@ def test_a_batch_agrees_with_eager_calls_and_has_working_methods(case, subject):
 
     assert batch.ok.shape == (3, 2)
     assert "6 " in batch.summary()
-    for found, expected in zip(subject.jit(views)(batch), views(results[1]), strict=True):
+    for found, expected in zip(jax.jit(views)(batch), views(results[1]), strict=True):
         assert_allclose(np.asarray(found)[2, 1], expected, 1e-10, 1e-13)
 
 
@@ -240,7 +240,7 @@ def test_float32_without_64_bit_mode(case, subject):
     data = subject.weighted()
     expected = subject.derivatives(data)[0][0]
     with jax.enable_x64(False):
-        gradient, (_, values) = subject.jit(with_gradient(case, subject))(single(data))
+        gradient, (_, values) = jax.jit(with_gradient(case, subject))(single(data))
     assert_allclose(values, expected, 1e-3, 1e-5, equal_nan=False)
     assert all(np.isfinite(part).all() for part in gradient.values())
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
@@ -54,7 +55,7 @@ class Experiment(Record):
         return points, jnp.full((), n**-0.5, u.dtype) if self.over == "points" else u[-n:]
 
     def escapes(self, u: Array, basis: Array) -> Array:
-        """Whether the point that has gone furthest would do no worse by going twice as far."""
+        """Whether the points that have gone far, or the furthest, would do no worse twice as far."""
         if self.over == "weights":
             return jnp.array(False)
         used = jnp.broadcast_to(
@@ -62,9 +63,14 @@ class Experiment(Record):
         ).T
         free = (used & (self._range()[2] < 2)).ravel()
         distance = jnp.where(free, jnp.abs(u[: free.size]), 0)
-        rise = self.loss(u.at[jnp.argmax(distance)].multiply(2), basis) - self.loss(u, basis)
+        outward = [jnp.where(distance >= least, 2, 1) for least in (4, distance.max())]
+        trials = u * jnp.pad(
+            jnp.stack(outward), ((0, 0), (0, len(u) - free.size)), constant_values=1
+        )
+        rises = jax.vmap(self.loss, (0, None))(trials, basis) - self.loss(u, basis)
         # Beyond the range of a model the loss is NaN, which is a rise unless it is an overflow.
-        return (distance.max() > 4) & ((rise <= eps(u, 0.75)) | (distance.max() > 1 / eps(u)))
+        flat = jnp.any(rises <= eps(u, 0.75)) | (distance.max() > 1 / eps(u))
+        return (distance.max() > 4) & flat
 
     def rows(self, points: Array, roots: Array) -> Array:
         """The matrix A whose Gram matrix is the design's information."""

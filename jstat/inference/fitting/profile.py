@@ -23,7 +23,7 @@ from jstat.inference.faults import coarse_loglik
 from jstat.inference.fitting.extremum import follow
 from jstat.inference.fitting.likelihood import Likelihood
 from jstat.inference.fitting.limits import Limits
-from jstat.inference.fitting.search import RUNAWAY, Minimum, search
+from jstat.inference.fitting.search import Minimum, search
 from jstat.optim.driver import check_solver
 from jstat.optim.implicit import implicit
 
@@ -168,12 +168,10 @@ def _hunt(
     """Newton's method on the root of the likelihood-ratio statistic, kept within a bracket."""
     sign, center = jnp.where(upper, 1, -1).astype(reach.dtype), best.x @ which
     limit, total = _limit(likelihood, which, upper), likelihood.prepared()
-    room = sign * (limit - center)
+    room, stderr = sign * (limit - center), covariance(best.root)[0]
     # The first try is Wald's end. From a boundary, it is where the slope alone would lead.
     slope = jnp.abs(jax.grad(total)(best.x) @ which)
-    first = jnp.where(
-        best.held @ which, reach**2 / (2 * slope), reach * covariance(best.root)[0] @ which
-    )
+    first = jnp.where(best.held @ which, reach**2 / (2 * slope), reach * stderr @ which)
     noise = 16 * eps(reach) * (jnp.abs(best.value) + likelihood.nobs())
 
     def advance(hunt: _Hunt) -> _Hunt:
@@ -183,14 +181,15 @@ def _hunt(
         last, checks = search(
             dataclasses.replace(trial, init=trial.unravel(hunt.anchor)), None, max_steps
         )
-        # If another parameter runs to infinity, the likelihood has still reached its supremum.
-        regular, drop = diagnose(checks).ok, last.value - best.value
-        fitted = diagnose({fault: v for fault, v in checks.items() if fault != RUNAWAY}).ok
+        regular, drop, grad = diagnose(checks).ok, last.value - best.value, jax.grad(total)(last.x)
+        # If another parameter runs to infinity, the likelihood still reaches its supremum.
+        far = jnp.any(~which & (jnp.abs(last.x) > 1e4 * (jnp.abs(best.x) + stderr)))
+        fitted = regular | (far & (jnp.linalg.norm(grad @ last.root) < eps(reach, 0.25)))
         size = jnp.sqrt(2 * jnp.maximum(drop, 0))
         within = fitted & (size < reach)
         inside = jnp.where(within, distance, hunt.inside)
         outside = jnp.where(within, hunt.outside, distance)
-        newton = distance + (reach - size) * size / (sign * jax.grad(total)(last.x) @ which)
+        newton = distance + (reach - size) * size / (sign * grad @ which)
         usable = fitted & (newton > inside) & (newton < jnp.minimum(outside, 16 * distance))
         tight = outside - inside <= eps(reach, 0.5) * inside
         slack = eps(reach, 0.7) + jnp.where(tight, noise, noise / 16) / reach

@@ -24,7 +24,7 @@ _FLAT = Fault(
     "identify every parameter there, or are separated. Fix or remove a parameter, centre the "
     "covariates, or try another init.",
 )
-RUNAWAY = Fault(
+_RUNAWAY = Fault(
     Status.DEGENERATE,
     "There is no regular optimum: the fit flattens out, as with separated data or a parameter "
     "that runs to infinity. Simplify the model or get more data.",
@@ -86,7 +86,7 @@ def search(
         "lie in its support, that init gives valid parameters, and that the model's own data are "
         "finite.",
     )
-    checks |= end.checks(impossible, _FLAT, RUNAWAY, _UNFINISHED)
+    checks |= end.checks(impossible, _FLAT, _RUNAWAY, _UNFINISHED)
     checks[_FLAT] |= _flat(loss, end)
     x, root = end.x, end.point.root
     if known is not None:
@@ -143,13 +143,14 @@ def _examine(
     drift = jnp.sum(jnp.where(now == last, 0, jnp.abs(jnp.log(now / last))))
     was_level = jnp.linalg.norm(previous.grad @ previous.root) <= eps(x, 0.5) * noise
     level = (decrement <= eps(x, 0.75) * noise) & was_level & jnp.isfinite(drift)
+    level &= decrement * jnp.sqrt(objective.nobs()) <= 1e-3 * noise  # one row may say very little
     status = jnp.select(
         [
             ~jnp.isfinite(value + decrement),
             ~definite & ~arriving & (decrement <= eps(x, 0.5) * noise),
             level & ~arriving & (drift > 0.05),
         ],
-        [Status.INVALID_INPUT.value, _FLAT.status.value, RUNAWAY.status.value],
+        [Status.INVALID_INPUT.value, _FLAT.status.value, _RUNAWAY.status.value],
     )
     error = jnp.where(definite & ~arriving, jnp.maximum(decrement / noise, drift**2), jnp.inf)
     # A trial point with no derivatives, as a limit may be, is stepped back from.

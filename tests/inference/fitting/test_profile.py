@@ -54,3 +54,17 @@ def test_an_interval_stops_at_a_limit_and_needs_to_be_told_of_it():
 def test_a_likelihood_that_never_falls_far_enough():
     found = inference.profile_intervals(lambda p: dist.Normal(1 / p), [0.5, 1.5], 2.0, lower=1e-9)
     assert_allclose(found.intervals, [1 / (1 + np.sqrt(CRITICAL / 2)), np.inf], 1e-9)
+
+
+def test_an_end_at_which_another_parameter_runs_to_infinity():
+    def student(p):
+        return dist.StudentT(p[0], scale=p[1])
+
+    y = np.random.default_rng(3).standard_t(4, 50)
+    found = inference.profile_intervals(student, y, [4, 1])
+    peak = stats.t.logpdf(y, found.params[0], 0, found.params[1]).sum()
+    # The largest scale goes with the normal law.
+    assert_allclose(
+        2 * (peak - stats.norm.logpdf(y, 0, found.intervals[1, 1]).sum()), CRITICAL, 1e-6
+    )
+    assert found.intervals[0, 1] == np.inf
