@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jstat.core.precision import eps
 from jstat.dist import samplers
+from jstat.dist.edges import at_zero, beta_onset, onset
 from jstat.dist.gamma import matching_shape
 from jstat.dist.law import Shape
 from jstat.dist.parameters import capped, nonnegative, optional, positive
@@ -49,6 +50,9 @@ class Beta(Continuous):
     def _outer_log_prob(self, x: Array) -> Array:
         near, far = jnp.where(x == 0, self.a, self.b), jnp.where(x == 0, self.b, self.a)
         return at_edge((x == 0) | (x == 1), near - 1, log(far))
+
+    def _onset(self, x: Array) -> Array:
+        return beta_onset(self.a, self.b, x) - beta_onset(self.b, self.a, 1 - x)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
         return beta_log_tail(self.a, self.b, beta_point(self.a, self.b, x), upper)
@@ -129,6 +133,10 @@ class F(Continuous):
 
     def _outer_log_prob(self, x: Array) -> Array:
         return at_edge(x == 0, self.df1 / 2 - 1, -self._rate)
+
+    def _onset(self, x: Array) -> Array:
+        (a, b, *_), rate = self._shapes, self._rate
+        return jnp.exp(-rate) * onset(a, a * at_zero(x), (rate - 1) * (1 + 1 / b), 1 + 1 / b)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
         return _f_log_tail(*self._shapes, x, upper)

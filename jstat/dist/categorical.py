@@ -12,7 +12,8 @@ from jstat.core.precision import eps
 from jstat.dist import samplers
 from jstat.dist.expectation import Nodes, table_nodes
 from jstat.dist.law import Shape
-from jstat.dist.parameters import optional, standardized, unmoved
+from jstat.dist.parameters import divergence_term, leeway, optional, standardized, unmoved
+from jstat.dist.quantiles import smaller_tail
 from jstat.dist.univariate import Discrete, Support
 from jstat.special.elementary import log
 from jstat.special.tails import Side, either_tail
@@ -24,7 +25,8 @@ class Categorical(Discrete):
     """One of k outcomes, with the probabilities `p` or `softmax(logits)` along the last axis.
 
     The outcomes are 0, …, k − 1, or else `values`, which may be in any order and may repeat.
-    Probabilities that do not sum to 1, to half the digits of their dtype, are invalid.
+    Probabilities that do not sum to 1, to half the digits of their dtype, are invalid. Others are
+    divided by their sum.
 
     >>> from jstat import dist
     >>> print(dist.Categorical([0.5, 0.25, 0.25], values=[-1, 2, 10]).mean)
@@ -52,7 +54,18 @@ class Categorical(Discrete):
             raise ValueError(f"The last axis must have one entry for each outcome, but {shapes}.")
 
     def _chances(self) -> Array:
-        return self.p if "p" in vars(self) else jax.nn.softmax(self.logits)
+        if "p" in vars(self):
+            return self.p / jnp.sum(self.p, axis=-1, keepdims=True)
+        return jax.nn.softmax(self.logits)
+
+    def _log_chances(self) -> Array:
+        """The logarithms of `_chances`, with finite derivatives where those are 0."""
+        if "p" in vars(self):
+            return jnp.where(self.p > 0, log(jnp.where(self.p > 0, self._chances(), 1)), -jnp.inf)
+        return jax.nn.log_softmax(self.logits)
+
+    def _margins(self) -> Array:
+        return self.p if "p" in vars(self) else jnp.ones_like(self.logits)
 
     def _outcomes(self) -> Array:
         p = self._chances()
@@ -66,16 +79,16 @@ class Categorical(Discrete):
         some = jnp.any(chosen & self._possible(), axis=-1)
         chosen |= ~some[..., None]  # for finite derivatives
         if "p" in vars(self):
-            value = log(jnp.sum(jnp.where(chosen, self.p, 0), axis=-1))
+            value = log(jnp.sum(jnp.where(chosen, self._chances(), 0), axis=-1))
         else:
-            logs = jnp.where(chosen, jax.nn.log_softmax(self.logits), -jnp.inf)
+            logs = jnp.where(chosen, self._log_chances(), -jnp.inf)
             value = jax.nn.logsumexp(logs, axis=-1)
         return jnp.where(some, value, -jnp.inf)
 
     def _valid(self) -> Array:
-        p = self._chances()
+        p = self.p if "p" in vars(self) else self._chances()
         entries = jnp.all((p >= 0) & jnp.isfinite(self._outcomes()), axis=-1)
-        return entries & (jnp.abs(jnp.sum(p, axis=-1) - 1) <= eps(p, 0.5))
+        return entries & (jnp.abs(jnp.sum(p, axis=-1) - 1) <= leeway(p, -1))
 
     def _support(self) -> Support:
         outcomes, possible = self._outcomes(), self._possible()
@@ -90,8 +103,11 @@ class Categorical(Discrete):
 
     def _tail(self, x: Array, upper: bool) -> Array:
         chosen = (self._outcomes() > x[..., None]) == upper
-        tail = jnp.sum(jnp.where(chosen, self._chances(), 0), axis=-1)
-        return jnp.where(jnp.all(chosen, axis=-1), 1, tail)
+        tail, rest = (jnp.sum(jnp.where(c, self._chances(), 0), -1) for c in (chosen, ~chosen))
+        return jnp.where(tail > 0.5, 1 - rest, tail)
+
+    def _onset(self, x: Array) -> Array:
+        return self._onset_of_tail(x)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
         side = self._tail(x, True) < 0.5
@@ -102,12 +118,12 @@ class Categorical(Discrete):
         outcomes, chances = jnp.broadcast_arrays(self._outcomes(), self._chances())
         order = jnp.argsort(outcomes, axis=-1)
         outcomes, chances = (jnp.take_along_axis(v, order, -1) for v in (outcomes, chances))
-        # The slack makes ppf(cdf(x)) return x despite rounding.
-        p, slack = p[..., None], 4 * eps(p)
-        if upper:
-            before = lax.cumsum(chances, chances.ndim - 1, reverse=True) > p * (1 + slack)
-        else:
-            before = jnp.cumsum(chances, -1) - chances < p * (1 - slack)
+        side, level = (v[..., None] for v in smaller_tail(p, upper))
+        # Each outcome is reached unless the one before it is enough.
+        below = jnp.cumsum(jnp.roll(chances, 1, -1).at[..., 0].set(0), -1)
+        onward = lax.cumsum(chances, chances.ndim - 1, reverse=True)
+        rounding = jnp.where(p > 0.5, eps(p) / 4, 0)[..., None]  # of p itself
+        before = jnp.where(side, onward > level + rounding, below < level - rounding)
         reached = jnp.max(jnp.where(before & (chances > 0), outcomes, -jnp.inf), axis=-1)
         return jnp.where(reached > -jnp.inf, reached, self._support()[0])
 
@@ -135,7 +151,8 @@ class Categorical(Discrete):
 
     def _whiten(self, change: Self) -> Array:
         p, dot = jax.jvp(Categorical._chances, (self,), (change,))
-        leaves = jnp.abs(jnp.sum(dot, -1)) > eps(p, 0.5) * jnp.sum(jnp.abs(dot), -1)
+        given = vars(change).get("p", dot)
+        leaves = jnp.abs(jnp.sum(given, -1)) > eps(p, 0.5) * jnp.sum(jnp.abs(given), -1)
         fixed = unmoved(leaves & ("p" in vars(self)))[..., None]  # p must keep summing to 1
         if self.values is None or change.values is None:
             return _rows(standardized(dot, p) + fixed, self.batch_shape)
@@ -144,6 +161,13 @@ class Categorical(Discrete):
         p, dot = (jnp.einsum("...ij,...j->...i", same, v) for v in (p, dot))
         rows = standardized(dot, p * same.sum(-1)) + unmoved(change.values)
         return _rows(rows + fixed, self.batch_shape)
+
+    def _closed_divergence(self, other: Self) -> Array | None:
+        p, q = self._chances(), other._chances()
+        if self.values is not None or other.values is not None or p.shape[-1] != q.shape[-1]:
+            return None
+        terms = divergence_term(p, q - p, self._log_chances() - other._log_chances())
+        return jnp.sum(jnp.where(self._possible() & ~other._possible(), jnp.inf, terms), axis=-1)
 
 
 def _rows(table: Array, batch: Shape) -> Array:

@@ -8,12 +8,13 @@ from jax.typing import ArrayLike
 
 from jstat.core.precision import eps
 from jstat.dist import samplers
+from jstat.dist.edges import at_zero, onset
 from jstat.dist.law import Shape
 from jstat.dist.parameters import capped, nonnegative, standardized
 from jstat.dist.univariate import Discrete, Support
 from jstat.special.beta import beta_log_density, beta_log_tail
 from jstat.special.elementary import divide, log, log1p, log1p_excess, log_ratio
-from jstat.special.gamma import gamma_log_tail, gamma_tail
+from jstat.special.gamma import gamma_log_tail
 from jstat.special.quadrature import half_line, integrate
 from jstat.special.stirling import log_poisson_term, poisson_divergence
 from jstat.special.tails import Side
@@ -41,9 +42,8 @@ class Poisson(Discrete):
     def _log_prob(self, x: Array) -> Array:
         return log_poisson_term(x, self.rate)
 
-    def _tail(self, x: Array, upper: bool) -> Array:
-        tail = gamma_tail(jnp.floor(jnp.where(nonnegative(x), x, 0)) + 1, self.rate, not upper)
-        return jnp.where(nonnegative(x), tail, (x > 0) != upper)
+    def _onset(self, x: Array) -> Array:
+        return -onset(jnp.floor(x) + 1, at_zero(self.rate), -1, 1)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
         return gamma_log_tail(jnp.floor(x) + 1, self.rate, ~jnp.asarray(upper))
@@ -58,7 +58,7 @@ class Poisson(Discrete):
         return samplers.poisson(key, lax.stop_gradient(self.rate), shape)
 
     def _whiten(self, change: Self) -> list[Array]:
-        return [standardized(change.rate, self.rate)]
+        return [standardized(change.rate, self.rate, rounded=False)]
 
     def _closed_divergence(self, other: Self) -> Array:
         return poisson_divergence(self.rate, other.rate)
@@ -102,6 +102,10 @@ class NegativeBinomial(Discrete):
         value = beta_log_density(size, k, self._beta_point(k)) - log(k)
         return jnp.where(x == 0, -zero, jnp.where(mean == 0, -jnp.inf, value))
 
+    def _onset(self, x: Array) -> Array:
+        spread = 1 + 1 / self.size
+        return -onset(jnp.floor(x) + 1, at_zero(self._mean()), -spread, spread)
+
     def _log_tail(self, x: Array, upper: Side) -> Array:
         k = jnp.floor(x) + 1
         return beta_log_tail(capped(self.size), k, self._beta_point(k), upper)
@@ -112,7 +116,8 @@ class NegativeBinomial(Discrete):
 
     def _whiten(self, change: Self) -> list[Array]:
         on_size = _root_size_information(self._mean(), capped(self.size))
-        return [standardized(change._mean(), self._variance()), on_size * change.size]
+        on_mean = standardized(change._mean(), self._variance(), rounded=False)
+        return [on_mean, on_size * change.size]
 
 
 def _root_size_information(mean: Array, size: Array) -> Array:

@@ -95,10 +95,16 @@ def quantile_nodes(
     # At any one frequency and phase, the trace of a kink vanishes for some positions of it.
     waves = np.cos(np.pi * index), np.cos(0.9 * np.pi * index), np.sin(0.9 * np.pi * index)
     probes = tuple(in_front(wave, below) for wave in waves)
-    return Nodes(quantile(p, upper == (outer <= inner)), own * weights, probes, ends)
+    points, weights = quantile(p, upper == (outer <= inner)), own * weights
+    # A law narrower than the spacing of the floats puts its nodes on one point, where any function
+    # looks smooth. If they spread over a few points, the probes see the steps.
+    fixed, mass = lax.stop_gradient((points, weights))
+    centre = jnp.take_along_axis(fixed, jnp.argmax(mass, axis=0, keepdims=True), axis=0)
+    piled = jnp.sum(jnp.where((fixed == centre) & (centre != 0), mass, 0), axis=0)
+    return Nodes(points, weights * jnp.where(piled > 0.9, jnp.nan, 1), probes, ends)
 
 
-def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array) -> Nodes:
+def count_nodes(mass: Callable[[Array], Array], mean: Array, variance: Array) -> Nodes:
     """A rule on the whole numbers: one by one at first, then at strides near 3, 9, 27 and so on.
 
     Smooth windows that sum to 1 share the terms out among the strides. A smooth term that is
@@ -121,7 +127,7 @@ def count_nodes(log_prob: Callable[[Array], Array], mean: Array, variance: Array
     # Below this, every count law here has next to nothing. If that is not so, `ends` tells.
     first = jnp.maximum(jnp.floor(mean - 14 * jnp.sqrt(variance) - 60), 0)
     points = first + start + offset
-    weights = window * jnp.exp(log_prob(points))
+    weights = window * mass(points)
     signs = in_front(np.where(sizes == 1, 0, (-1.0) ** np.arange(len(sizes))), mean)
     # The ends are where the probabilities underflow, and where the nodes begin and run out.
     faint = (weights > 0) & (weights < jnp.finfo(mean.dtype).tiny ** 0.8 * window)

@@ -1,6 +1,9 @@
 """The gamma law and its relatives."""
 
 import abc
+import functools
+import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -9,12 +12,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.dist import samplers
+from jstat.dist.edges import at_zero, onset
 from jstat.dist.law import Shape
 from jstat.dist.parameters import nonnegative, optional, positive
 from jstat.dist.quantiles import gamma_guess, positive_quantile
 from jstat.dist.univariate import Continuous, at_edge
 from jstat.special.elementary import divide, expm1_excess, log, log1p, log_ratio
-from jstat.special.gamma import gamma_log_density, gamma_log_tail, gamma_tail
+from jstat.special.gamma import gamma_log_density, gamma_log_tail
 from jstat.special.noncentral import noncentral_gamma_log_density, noncentral_gamma_log_tail
 from jstat.special.normal import normal_log_density
 from jstat.special.stirling import shape_divergence, trigamma_excess
@@ -41,19 +45,19 @@ class Gamma(Continuous):
         return positive(self.shape) & positive(self.scale)
 
     def _log_prob(self, x: Array) -> Array:
-        return gamma_log_density(self.shape, divide(x, self.scale)) - log(x)
+        z, _, drop = _lifted(x, self.scale)
+        return gamma_log_density(self.shape, z) + self.shape * drop - log(x)
 
     def _outer_log_prob(self, x: Array) -> Array:
         exponential = -divide(jnp.where(x == 0, x, 0), self.scale) - log(self.scale)
         return at_edge(x == 0, self.shape - 1, exponential)
 
-    def _tail(self, x: Array, upper: bool) -> Array:
-        finite = jnp.isfinite(x)  # an infinite x would give the scale a NaN derivative
-        x = jnp.where(finite, divide(jnp.where(finite, x, 0), self.scale), x)
-        return gamma_tail(self.shape, x, upper)
+    def _onset(self, x: Array) -> Array:
+        return onset(self.shape, divide(at_zero(x), self.scale), -1, 1)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
-        return gamma_log_tail(self.shape, divide(x, self.scale), upper)
+        tail = functools.partial(gamma_log_tail, self.shape)
+        return _power_tail(tail, self.shape, _lifted(x, self.scale), upper)
 
     def _quantile(self, p: Array, upper: Array) -> Array:
         start = self.shape * jnp.exp(gamma_guess(self.shape, p, upper))
@@ -91,13 +95,18 @@ class _NoncentralGamma(Continuous):
         return positive(self.a) & nonnegative(self.rate)
 
     def _log_prob(self, x: Array) -> Array:
-        return noncentral_gamma_log_density(self.a, self.rate, x / 2) - log(x)
+        z, _, drop = _lifted(x, jnp.array(2, x.dtype), 0.9)
+        return noncentral_gamma_log_density(self.a, self.rate, z) + self.a * drop - log(x)
 
     def _outer_log_prob(self, x: Array) -> Array:
         return at_edge(x == 0, self.a - 1, log(jnp.full_like(x, 0.5)) - self.rate)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
-        return noncentral_gamma_log_tail(self.a, self.rate, x / 2, upper)
+        tail = functools.partial(noncentral_gamma_log_tail, self.a, self.rate)
+        return _power_tail(tail, self.a, _lifted(x, jnp.array(2, x.dtype), 0.9), upper)
+
+    def _onset(self, x: Array) -> Array:
+        return jnp.exp(-self.rate) * onset(self.a, at_zero(x) / 2, self.rate - 1, 1)
 
     def _quantile(self, p: Array, upper: Array) -> Array:
         a, rate = self.a, self.rate
@@ -134,6 +143,9 @@ class _Alias(Continuous):
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
         return self._plain()._log_tail(x, upper)
+
+    def _onset(self, x: Array) -> Array | None:
+        return self._plain()._onset(x)
 
     def _quantile(self, p: Array, upper: Array) -> Array:
         return self._plain()._quantile(p, upper)
@@ -173,9 +185,6 @@ class ChiSquared(_Alias):
             return Gamma(self.df / 2, jnp.array(2, self.df.dtype))
         return _NoncentralGamma(a=self.df / 2, rate=self.nc / 2)
 
-    def _tail(self, x: Array, upper: bool) -> Array:
-        return self._plain()._tail(x, upper)
-
 
 class Exponential(_Alias):
     """The exponential law with mean `scale` > 0, which is Gamma(1, scale).
@@ -197,7 +206,10 @@ class Exponential(_Alias):
         return -divide(x, self.scale) - log(self.scale)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
-        return either_tail(-divide(x, self.scale), jnp.asarray(upper))
+        z, low, drop = _lifted(x, self.scale)
+        rare = low & ~jnp.asarray(upper)
+        point = jnp.where(rare, z, divide(x, self.scale))
+        return either_tail(-point, jnp.asarray(upper)) + jnp.where(rare, drop, 0)
 
     def _quantile(self, p: Array, upper: Array) -> Array:
         return -self.scale * jnp.where(upper, log(p), log1p(-p))
@@ -228,11 +240,14 @@ class Maxwell(Continuous):
         return positive(self.scale)
 
     def _log_prob(self, x: Array) -> Array:
-        z = divide(x, self.scale)
-        return normal_log_density(z) + 2 * log(z) - log(self.scale / 2)
+        z, _, drop = _lifted(x, self.scale)
+        return normal_log_density(z) + 2 * (log(z) + drop) - log(self.scale / 2)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
-        return self._square._log_tail(divide(x, self.scale) ** 2, upper)
+        def tail(z: Array, side: Side) -> Array:
+            return gamma_log_tail(self._square.shape, z * z / 2, side)
+
+        return _power_tail(tail, 3, _lifted(x, self.scale, 0.25), upper)
 
     def _quantile(self, p: Array, upper: Array) -> Array:
         return self.scale * jnp.sqrt(self._square._quantile(p, upper))
@@ -251,6 +266,30 @@ class Maxwell(Continuous):
 
     def _closed_divergence(self, other: Self) -> Array:
         return 1.5 * expm1_excess(2 * log_ratio(self.scale, other.scale))
+
+
+def _lifted(x: Array, scale: Array, reach: float = 0.5) -> tuple[Array, Array, Array]:
+    """x / scale raised to a floor, whether it was, and the logarithm of its ratio to the result.
+
+    The floor is the power `reach` of the least normal number. Below it the quotient may underflow,
+    and these laws are powers of x to the last digit.
+    """
+    z, floor = divide(x, scale), float(jnp.finfo(x.dtype).tiny) ** reach
+    low = z < floor
+    # JAX's logarithm makes the shorter program, and a scale is seldom a long array.
+    drop = jnp.where(low, log(x) - jnp.log(scale) - math.log(floor), 0)
+    return jnp.where(low, floor, z), low, drop
+
+
+def _power_tail(
+    log_tail: Callable[[Array, Side], Array],
+    power: Array | int,
+    lifted: tuple[Array, Array, Array],
+    upper: Side,
+) -> Array:
+    """`log_tail` at a `_lifted` point, for a lower tail that starts like this `power` of x."""
+    z, low, drop = lifted
+    return either_tail(log_tail(z, ~low & upper) + power * drop, ~(low & upper))
 
 
 def matching_shape(a: Array, rate: Array) -> Array:

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.inputs import as_numeric
+from jstat.core.inputs import as_numeric, check_key
 from jstat.core.precision import full_precision
 from jstat.dist.parameters import as_float, nan_unless
 
@@ -105,7 +105,7 @@ class Law(abc.ABC):
 
         It is NaN unless the grid resolves `fn` to half the digits and the far tails add nothing:
         so for a divergent moment, and for a kink, a jump or an oscillation that matters. A spike
-        that lies between the nodes goes unseen.
+        that lies between the nodes goes unseen, and so does a divergence that begins beyond them.
 
         >>> from jstat import dist
         >>> print(dist.StudentT(5).expect(lambda x: x ** jnp.array([2, 4, 6])).round(6))
@@ -129,8 +129,12 @@ class Law(abc.ABC):
         Draws are floats, counts too. Continuous draws are differentiable in the parameters.
         Discrete draws are step functions of them, so their derivative is zero.
         """
+        if not _is_one_key(key):
+            check_key(key)
         sizes = np.ravel(shape)
-        if np.any((sizes < 0) | (sizes != np.floor(sizes))):
+        if sizes.dtype.kind not in "iuf" or not np.all(
+            np.isfinite(sizes) & (sizes >= 0) & (sizes == np.floor(sizes))
+        ):
             raise ValueError(f"shape must hold whole numbers, none negative, not {shape!r}.")
         return _sample(self, key, tuple(sizes.astype(int).tolist()))
 
@@ -234,6 +238,15 @@ def _evaluate(law: Law, call: tuple[str, bool, tuple[bool, ...]], args: tuple[Ar
         valid &= ~jnp.any(jnp.isnan(x), event)
     value = getattr(law, method)(*args, *side)
     return nan_unless(jnp.expand_dims(valid, event) if per_entry else valid, value)
+
+
+def _is_one_key(key: Any) -> bool:
+    """A test of the type alone, which unlike `check_key` traces and runs nothing."""
+    if not isinstance(key, jax.Array):
+        return False
+    if jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        return key.shape == ()
+    return key.shape == (2,) and key.dtype == np.uint32
 
 
 def _validity(law: Law) -> Array:

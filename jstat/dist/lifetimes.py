@@ -12,12 +12,25 @@ from jax.typing import ArrayLike
 
 from jstat.core.precision import eps
 from jstat.dist import samplers
+from jstat.dist.edges import at_zero, onset
 from jstat.dist.law import Shape
 from jstat.dist.located import Normal
 from jstat.dist.parameters import positive, unmoved
 from jstat.dist.univariate import Continuous, Support, at_edge
-from jstat.special.elementary import divide, log, log1p, log_ratio, polynomial
+from jstat.special.elementary import (
+    divide,
+    expm1_excess,
+    log,
+    log1p,
+    log1p_excess,
+    log_ratio,
+    polynomial,
+)
+from jstat.special.stirling import log_factorial_excess, zeta
 from jstat.special.tails import Side, either_tail
+
+# Beyond this log hazard the upper tail underflows, and an infinite hazard would spoil derivatives.
+_SPENT = 7.0
 
 
 class LogNormal(Continuous):
@@ -61,7 +74,8 @@ class LogNormal(Continuous):
         return self.shift + jnp.exp(self.mu + self.sigma**2 / 2)
 
     def _variance(self) -> Array:
-        return jnp.exp(2 * self.mu + self.sigma**2) * jnp.expm1(self.sigma**2)
+        root = jnp.exp(self.mu + self.sigma**2)  # of E X², so that no factor overflows too soon
+        return root * (root * -jnp.expm1(-(self.sigma**2)))
 
     def _draw(self, key: Array, shape: Shape) -> Array:
         return self.shift + jnp.exp(self._normal._draw(key, shape))
@@ -107,8 +121,16 @@ class Weibull(Continuous):
     def _outer_log_prob(self, x: Array) -> Array:
         return at_edge(x == 0, self.shape - 1, -log(self.scale))
 
+    def _tail(self, x: Array, upper: bool) -> Array:
+        spent = self._log_hazard(x) > _SPENT
+        return jnp.where(spent, not upper, super()._tail(jnp.where(spent, self.scale, x), upper))
+
+    def _onset(self, x: Array) -> Array:
+        return onset(self.shape, divide(at_zero(x), self.scale), -1, 2)
+
     def _log_tail(self, x: Array, upper: Side) -> Array:
         y = self._log_hazard(x)
+        y = jnp.where(~jnp.asarray(upper) & (y > _SPENT), _SPENT, y)
         hazard = jnp.exp(y)
         rare = ~jnp.asarray(upper) & (hazard < eps(x))
         return jnp.where(rare, y - hazard / 2, either_tail(-hazard, rare | upper))
@@ -125,7 +147,7 @@ class Weibull(Continuous):
     def _variance(self) -> Array:
         # log Γ(1 + 2r) − 2 log Γ(1 + r) cancels at small r, where Gauss's series does not.
         r = 1 / self.shape
-        series = [(-1) ** k * (2**k - 2) / k * _zeta(k) for k in range(2, 24)]
+        series = [(-1) ** k * (2**k - 2) / k * zeta(k) for k in range(2, 24)]
         small = jnp.minimum(r, 0.1)
         direct = gammaln(1 + 2 * r) - 2 * gammaln(1 + r)
         return self._mean() ** 2 * jnp.expm1(
@@ -142,12 +164,11 @@ class Weibull(Continuous):
         return [level, math.pi / 6**0.5 * relative]
 
     def _closed_divergence(self, other: Self) -> Array:
-        ratio, y = other.shape / self.shape, other._log_hazard(self.scale)
-        hazard = jnp.expm1(y + gammaln(1 + ratio))
-        return hazard - y - log(ratio) + np.euler_gamma * (ratio - 1)
-
-
-def _zeta(k: int) -> float:
-    """Riemann's ζ(k), by Euler and Maclaurin."""
-    n = 1000.0
-    return math.fsum(np.arange(1, n) ** -k) + n**-k * (n / (k - 1) + 0.5 + k / (12 * n))
+        d, y = divide(other.shape - self.shape, self.shape), other._log_hazard(self.scale)
+        near = jnp.abs(d) < 0.1
+        small, linear = jnp.where(near, d, 0), (1 - np.euler_gamma) * d
+        # log Γ(2 + d) without its linear term, which would cancel between nearby laws.
+        series = log_factorial_excess(small) + log1p_excess(small)
+        bend = jnp.where(near, series, gammaln(2 + d) - linear)
+        spread = expm1_excess(log_ratio(other.shape, self.shape))
+        return expm1_excess(y + linear + bend) + bend + spread

@@ -146,6 +146,9 @@ class Uniform(Continuous):
         x = jnp.where(x < self.low, self.low, jnp.where(x > self.high, self.high, x))
         return divide(self.high - x if upper else x - self.low, self.high - self.low)
 
+    def _onset(self, x: Array) -> Array:
+        return self._onset_of_tail(x)
+
     def _log_tail(self, x: Array, upper: Side) -> Array:
         below, above = self._tail(x, False), self._tail(x, True)
         return either_tail(log(jnp.where(above < below, above, below)), (above < below) == upper)

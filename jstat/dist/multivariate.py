@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jstat.core.precision import eps
 from jstat.dist import samplers
 from jstat.dist.law import Law, Shape, evaluate
-from jstat.dist.parameters import positive
+from jstat.dist.parameters import leeway, positive
 from jstat.special.elementary import divide, expm1_excess, log, log_ratio
 from jstat.special.normal import bivariate_cdf, normal_log_density
 
@@ -71,7 +71,7 @@ class MultivariateNormal(Law):
         skew = jnp.abs(self.cov - self.cov.mT) / spread[..., None] / spread[..., None, :]
         # Cholesky's method often succeeds on a singular matrix, with a pivot of rounding error.
         definite = pivots > math.sqrt(4 * self.event_shape[0] * eps(spread)) * spread
-        symmetric = jnp.all(skew <= eps(spread, 0.5), axis=-1)
+        symmetric = jnp.all(skew <= leeway(self.cov, (-2, -1))[..., None, None], axis=-1)
         return jnp.all(jnp.isfinite(self.loc) & definite & symmetric, axis=-1)
 
     def _log_prob(self, x: Array) -> Array:

@@ -87,28 +87,44 @@ def gamma_guess(a: Array, p: Array, upper: Array) -> Array:
     return jnp.where((cube > 0) & (3 * log(cube) > power), 3 * log(cube), power)
 
 
+def smaller_tail(p: Array, upper: bool) -> tuple[Array, Array]:
+    """Whether the smaller tail at a discrete quantile is the upper one, and the level it must meet.
+
+    The level has some slack, so that ppf(cdf(x)) returns x despite the error of that tail.
+    """
+    side, level = (p > 0.5) != upper, jnp.minimum(p, 1 - p)
+    return side, level * (1 + jnp.where(side, 4, -4) * eps(p) * (1 - log(level)))
+
+
 def count_quantile(
-    tail: Callable[[Array], Array],
+    log_tail: Callable[[Array, Array], Array],
     p: Array,
     upper: bool,
     support: tuple[Any, Any],
     mean: Array,
     variance: Array,
 ) -> Array:
-    """Roughly log(x / a) at a quantile of Gamma(a, 1): Wilson-Hilferty, or by P ≈ xᵃ / a!."""
-    # The slack makes ppf(cdf(k)) return k despite rounding.
-    slack = 4 * eps(p) * p * jnp.where(p > 0.5, 2 * (1 - p) + 0.125, 1 - log(p))
+    """The least count with cdf ≥ p, or if `upper` with sf ≤ p: by doubling leaps and bisection."""
+    side, level = smaller_tail(p, upper)
 
-    def advance(search: _Search) -> _Search:
-        k, low, high, step, moving = search
-        enough = tail(k) <= p + slack if upper else tail(k) >= p - slack
-        low, high = jnp.where(moving & ~enough, k, low), jnp.where(moving & enough, k, high)
+    def advance(state: tuple[_Search, Array, Array]) -> tuple[_Search, Array, Array]:
+        (k, low, high, step, moving), short, spare = state
+        tail = jnp.exp(log_tail(k, side))
+        enough, miss = jnp.where(side, tail <= level, tail >= level), jnp.abs(tail - level)
+        below, above = moving & ~enough, moving & enough
+        low, high = jnp.where(below, k, low), jnp.where(above, k, high)
         leap = jnp.where(enough, k - step, k + step)
         k = jnp.where((low < leap) & (leap < high), leap, jnp.floor(low / 2 + high / 2))
-        return _Search(k, low, high, 2 * step, moving & (low < k) & (k < high))
+        search = _Search(k, low, high, 2 * step, moving & (low < k) & (k < high))
+        return search, jnp.where(below, miss, short), jnp.where(above, miss, spare)
 
     guess = jnp.round(mean + jnp.sqrt(variance) * (-ndtri(p) if upper else ndtri(p)))
     k = jnp.clip(guess, *support)
-    low, high = (jnp.full_like(k, end) for end in (support[0] - 1, support[1]))
+    low, high, unknown = (jnp.full_like(k, end) for end in (support[0] - 1, support[1], jnp.inf))
     search = _Search(k, low, high, jnp.ceil(4 * eps(k) * (k + 1)), jnp.isfinite(k))
-    return lax.while_loop(lambda search: jnp.any(search.moving), advance, search).high
+    search, short, spare = lax.while_loop(
+        lambda state: jnp.any(state[0].moving), advance, (search, unknown, unknown)
+    )
+    # A p above ½ may be the rounded tail of the count before, if the dtype can tell the two apart.
+    rounded = (p > 0.5) & (short <= eps(p) / 2) & (short < spare) & (short + spare > eps(p) / 4)
+    return jnp.where(rounded, search.low, search.high)

@@ -11,10 +11,11 @@ from jstat.core.precision import eps
 from jstat.dist import samplers
 from jstat.dist.law import Shape
 from jstat.dist.located import Located
-from jstat.dist.parameters import capped, optional
+from jstat.dist.parameters import capped, nan_unless, optional
 from jstat.dist.quantiles import follow_shapes, positive_quantile
 from jstat.special.elementary import divide, log, log1p, log1p_excess, polynomial
 from jstat.special.noncentral import noncentral_student_log_density, noncentral_student_log_tail
+from jstat.special.normal import normal_log_density
 from jstat.special.stirling import stirling_error
 from jstat.special.student import student_log_density, student_log_tail
 from jstat.special.tails import Side
@@ -47,17 +48,28 @@ class StudentT(Located):
     def _valid(self) -> Array:
         return super()._valid() & (self.df > 0) & (self.nc is None or jnp.isfinite(self.nc))
 
+    def _beyond_the_cap(self, t: Array) -> Array:
+        """Whether `df` is infinite, and t so far out that a `capped` one would show."""
+        return (self.df == jnp.inf) & (jnp.abs(t) > eps(t, -0.5))
+
     def _log_prob(self, x: Array) -> Array:
         df, t = capped(self.df), self._standard(x)
         if self.nc is None:
-            return student_log_density(df, t) - log(self.scale)
+            normal = self._beyond_the_cap(t)
+            limit = normal_log_density(jnp.where(normal, t, 0))
+            return jnp.where(normal, limit, student_log_density(df, t)) - log(self.scale)
         value = noncentral_student_log_density(df, self.nc, jnp.where(jnp.isinf(t), 0, t))
+        # The quadrature's nodes are rounded by eps · nc of the integrand's width.
+        value = nan_unless(jnp.abs(self.nc) < eps(t, -2 / 3), value)
         return jnp.where(jnp.isinf(t), -jnp.inf, value) - log(self.scale)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
         df, t = capped(self.df), self._standard(x)
         if self.nc is None:
-            return student_log_tail(df, t, upper)
+            normal = self._beyond_the_cap(t) & ((t > 0) == upper)
+            size = jnp.where(normal, jnp.abs(t), 1)
+            limit = normal_log_density(size) - jnp.log(size)
+            return jnp.where(normal, limit, student_log_tail(df, t, upper))
         return noncentral_student_log_tail(df, self.nc, t, upper)
 
     def _quantile(self, p: Array, upper: Array) -> Array:

@@ -2,15 +2,17 @@
 
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jstat.dist import samplers
+from jstat.dist.edges import beta_onset
 from jstat.dist.expectation import Nodes, table_nodes
 from jstat.dist.law import Shape
-from jstat.dist.parameters import nonnegative, optional, standardized, unmoved
+from jstat.dist.parameters import divergence_term, nonnegative, optional, standardized, unmoved
 from jstat.dist.univariate import Discrete, Support
 from jstat.special.beta import beta_log_density, beta_log_tail, beta_point
 from jstat.special.elementary import log, log1p, log_ratio, sigmoids, softplus
@@ -70,12 +72,29 @@ class _Trials(Discrete):
             return [change.logits * jnp.exp(-(softplus(self.logits) + softplus(-self.logits)) / 2)]
         return [standardized(change.p, self.p * (1 - self.p))]
 
-    def _closed_divergence(self, other: Self) -> Array | None:
-        total = jnp.zeros((), self._mean().dtype)
+    def _margins(self) -> Array:
+        if self._by_logits:
+            return jnp.ones_like(self.logits)[..., None]
+        return jnp.stack(self._chances(), axis=-1)
+
+    def _gap(self, other: Self) -> Array:
+        """The other's probability of a success, less this one's."""
+        (p, rest), (q, other_rest) = self._chances(), other._chances()
+        gap = jnp.where(p < 0.5, q - p, rest - other_rest)
+        if not (self._by_logits and other._by_logits):
+            return gap
+        near = jnp.abs(other.logits - self.logits) < 1
+        step = jnp.where(near, other.logits - self.logits, 0)
+        return jnp.where(near, p * other_rest * jnp.expm1(step), gap)
+
+    def _closed_divergence(self, other: Self) -> Array:
+        gap = self._gap(other)
+        total = jnp.zeros_like(gap)
         for success, chance in zip((True, False), self._chances(), strict=True):
             # An outcome that cannot happen is replaced by the one that must.
             outcome = (chance > 0) == success
-            total += chance * (self._log_chance(outcome) - other._log_chance(outcome))
+            logs = self._log_chance(outcome) - other._log_chance(outcome)
+            total += divergence_term(chance, gap if success else -gap, logs)
         return jnp.where(jnp.isnan(total), jnp.inf, total)
 
 
@@ -98,6 +117,9 @@ class Bernoulli(_Trials):
 
     def _tail(self, x: Array, upper: bool) -> Array:
         return jnp.where((x >= 0) & (x < 1), self._chances()[not upper], (x >= 1) != upper)
+
+    def _onset(self, x: Array) -> Array:
+        return self._onset_of_tail(x)
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
         return self._log_chance(jnp.asarray(upper))
@@ -158,12 +180,10 @@ class Binomial(_Trials):
         a, b = jnp.floor(x) + 1, jnp.maximum(self.n - jnp.floor(x), 1)
         return beta_log_tail(a, b, self._beta_point(a, b), ~jnp.asarray(upper))
 
-    def _tail(self, x: Array, upper: bool) -> Array:
-        # These are 0, and carry the derivative where p is 0 or 1.
-        (success, failure), (never, always), k = self._chances(), self._certain(), jnp.floor(x)
-        onset = jnp.where(never & (k == 0), success, 0)
-        onset -= jnp.where(always & (k == self.n - 1), failure, 0)
-        return super()._tail(x, upper) + (self.n if upper else -self.n) * onset
+    def _onset(self, x: Array) -> Array:
+        within, (success, failure) = (x >= 0) & (x < self.n), self._chances()
+        a, b = jnp.where(within, jnp.floor(x) + 1, 3), jnp.where(within, self.n - jnp.floor(x), 3)
+        return beta_onset(b, a, failure) - beta_onset(a, b, success)
 
     def _draw(self, key: Array, shape: Shape) -> Array:
         return samplers.binomial(key, *lax.stop_gradient((self.n, *self._chances())), shape)
@@ -171,5 +191,11 @@ class Binomial(_Trials):
     def _whiten(self, change: Self) -> list[Array]:
         return [jnp.sqrt(self.n) * super()._whiten(change)[0] + unmoved(change.n)]
 
-    def _closed_divergence(self, other: Self) -> None:
-        return None  # the sum is as exact, and allows for unequal n
+    def _closed_divergence(self, other: Self) -> Array:
+        equal = self.n == other.n
+        # Where the sum is not used it gets a harmless pair, to keep the derivatives finite.
+        law, rival = (
+            jax.tree.map(lambda v: jnp.where(equal, 1, v), each) for each in (self, other)
+        )
+        closed = self.n * jnp.where(self.n == 0, 0, super()._closed_divergence(other))
+        return jnp.where(equal, closed, law._summed_divergence(rival))

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jstat.core.precision import eps
 from jstat.dist import expectation
+from jstat.dist.edges import steep_at_zero
 from jstat.dist.expectation import Nodes
 from jstat.dist.law import Law
 from jstat.dist.parameters import as_float, nan_unless
@@ -27,9 +28,23 @@ class Univariate(Law):
         return nan_unless(valid, expectation.expect(fn, nodes))
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return jnp.exp(self._checked_log_tail(x, upper))
+        tail, onset = jnp.exp(self._bare_log_tail(x, upper)), self._onset(x)
+        return tail if onset is None else tail + (-onset if upper else onset)
 
     def _checked_log_tail(self, x: Array, upper: bool) -> Array:
+        value, onset = self._bare_log_tail(x, upper), self._onset(x)
+        return value if onset is None else value + (-onset if upper else onset) - onset**2 / 2
+
+    def _onset(self, x: Array) -> Array | None:
+        """0, with the derivatives of the cdf where `x` has no probability on one side of it."""
+        return None
+
+    def _onset_of_tail(self, x: Array) -> Array:
+        """`_onset`, for a law whose own `_tail` has those derivatives."""
+        below = jnp.where(self._splits(x), 0, self._tail(x, False))
+        return below - lax.stop_gradient(below)
+
+    def _bare_log_tail(self, x: Array, upper: Side) -> Array:
         inside = self._splits(x)
         value = self._log_tail(jnp.where(inside, x, self._interior(x)), upper)
         return jnp.where(inside, value, jnp.where((x >= self._support()[1]) == upper, -jnp.inf, 0))
@@ -69,7 +84,8 @@ class Univariate(Law):
             impossible = other._checked_log_prob(nodes.points) == -jnp.inf
             excluded |= jnp.any(impossible & (nodes.weights > 0), axis=0)
         # Rounding in the log densities is absolute, so the sum is judged against 1.
-        return jnp.where(excluded, jnp.inf, expectation.expect(log_ratio, nodes, floor=1))
+        value = expectation.expect(log_ratio, nodes, floor=1)
+        return jnp.where(excluded, jnp.inf, value - lax.stop_gradient(jnp.minimum(value, 0)))
 
     def _plain(self) -> "Univariate":
         """The same law, in the family that has its closed forms."""
@@ -160,13 +176,27 @@ class Discrete(Univariate):
     def _inner_quantile(self, p: Array, upper: bool) -> Array:
         law, p = lax.stop_gradient((self, p))
         moments = law._mean(), law._variance()
-        return count_quantile(lambda k: law._tail(k, upper), p, upper, law._support(), *moments)
+        return count_quantile(law._bare_log_tail, p, upper, law._support(), *moments)
 
     def _nodes(self, batch: tuple[int, ...], kink: Array | None) -> Nodes:
         mean, variance = lax.stop_gradient((self._mean(), self._variance()))
-        return expectation.count_nodes(
-            self._checked_log_prob, jnp.broadcast_to(mean, batch), variance
-        )
+        return expectation.count_nodes(self._mass, jnp.broadcast_to(mean, batch), variance)
+
+    def _mass(self, k: Array) -> Array:
+        """The probability of `k`, with its derivatives where that is 0."""
+        log_prob, onset = self._checked_log_prob(k), self._onset(k) - self._onset(k - 1)
+        return jnp.where(log_prob == -jnp.inf, onset, jnp.exp(log_prob))
+
+    @abc.abstractmethod
+    def _onset(self, x: Array) -> Array: ...
+
+    def _divergence(self, other: Any) -> Array:
+        # p log p has an infinite slope at 0.
+        return super()._divergence(other) + jnp.sum(steep_at_zero(self._margins()), axis=-1)
+
+    def _margins(self) -> Array:
+        """The parameters' distances from where an outcome becomes impossible, along a last axis."""
+        return self._mean()[..., None]
 
 
 def at_edge(at: Array, power: Array, log_density: Array) -> Array:

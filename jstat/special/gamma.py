@@ -4,11 +4,12 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jstat.special.elementary import expm1_excess, log, log1p
 from jstat.special.quadrature import half_line, integrate
-from jstat.special.stirling import log_poisson_term
+from jstat.special.stirling import log_factorial_excess, log_poisson_term
 from jstat.special.tails import Side, log_tail
 
 _RULE = half_line(10)
@@ -26,14 +27,6 @@ def gamma_log_tail(a: Array, x: Array, upper: Side) -> Array:
     return jnp.where(inside, tail, jnp.where((x > 0) == upper, -jnp.inf, 0))
 
 
-def gamma_tail(a: Array, x: Array, upper: bool) -> Array:
-    """P(X > x) if `upper`, else P(X ≤ x). Unlike its logarithm, it has derivatives at x = 0."""
-    # These are 0, and are the shapes whose first two derivatives there are not.
-    zero = jnp.where(x == 0, x, 0)
-    onset = jnp.where(a == 1, zero - zero**2 / 2, jnp.where(a == 2, zero**2 / 2, 0))
-    return jnp.exp(gamma_log_tail(a, x, upper)) + (-onset if upper else onset)
-
-
 def _motion(x: Array, a: Array) -> tuple[Array, Array]:
     return x, a - x
 
@@ -41,18 +34,23 @@ def _motion(x: Array, a: Array) -> tuple[Array, Array]:
 @jax.jit
 def _far_tail(x: Array, a: Array) -> tuple[Array, Array, Array]:
     near_zero = (x < 1) & (a < 2)
-    series = _series(jnp.where(near_zero, a, 1), jnp.where(near_zero, x, 0.5))
+    shape, point = jnp.where(near_zero, a, 1), jnp.where(near_zero, x, 0.5)
+    series = _series(shape, point)
     integral = _integral(jnp.where(near_zero, 1, a), jnp.where(near_zero, 1, x))
-    ratio = jnp.where(near_zero, series, log(a * integral))
-    return log_poisson_term(a, x) + ratio, log(a) - ratio, ~near_zero & (x >= a)
+    ratio = jnp.where(near_zero, x + series, log(a * integral))
+    # At a small shape the upper tail is of the size of a, so every term here must be so too.
+    small = jnp.minimum(shape, 0.1)
+    slight = small * (log(point) + np.euler_gamma) - log_factorial_excess(small) + series
+    tail = jnp.where(shape < 0.1, slight, log_poisson_term(a, x) + ratio)
+    return tail, log(a) - ratio, ~near_zero & (x >= a)
 
 
 def _series(a: Array, x: Array) -> Array:
-    """log(eˣ (1 + a Σ (−x)ᵏ / (k! (a + k)))): the lower tail over xᵃe⁻ˣ/a!, for x < 1."""
+    """log(1 + a Σ (−x)ᵏ / (k! (a + k))): the lower tail over xᵃ/a!, for x < 1."""
     total = jnp.zeros_like(x)
     for k in range(18 if x.dtype == jnp.float64 else 11, 0, -1):
         total = -x * (total + (1 / math.factorial(k)) / (a + k))
-    return x + log1p(a * total)
+    return log1p(a * total)
 
 
 def _integral(a: Array, x: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
@@ -23,6 +24,7 @@ from jstat.special.elementary import (
     log_ratio,
     polynomial,
 )
+from jstat.special.quadrature import in_front
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _LARGE = 10  # from here on, Stirling's series has full float64 precision
@@ -32,6 +34,18 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617
 
 def _series(k: Array) -> Array:
     return polynomial(_STIRLING, (1 / k) ** 2) / k
+
+
+def zeta(k: int) -> float:
+    """Riemann's ζ(k), by Euler and Maclaurin."""
+    n = 1000.0
+    return math.fsum(np.arange(1, n) ** -k) + n**-k * (n / (k - 1) + 0.5 + k / (12 * n))
+
+
+def log_factorial_excess(k: Array) -> Array:
+    """log Γ(k + 1) + γk for |k| ≤ 0.1, to full relative accuracy."""
+    orders = range(2, 18 if k.dtype == jnp.float64 else 10)
+    return k * k * polynomial([(-1) ** j * zeta(j) / j for j in orders], k)
 
 
 def small_log_factorial(k: Array) -> Array:
@@ -55,12 +69,9 @@ def stirling_error(k: Array) -> Array:
 def poisson_divergence(k: Array, rate: Array) -> Array:
     """k log(k / rate) − k + rate: half the Poisson deviance, for k ≥ 0."""
     count, mean = jnp.where(k == 0, 1, k), jnp.where(k == 0, 1, rate)
-    s = divide(count - mean, count + mean)
-    near = (count - mean) * s + 2 * count * atanh_excess(s)
-    extreme = jnp.abs(log(count) - log(mean)) > 20  # the ratio's derivative may overflow
-    ratio = divide(count, jnp.where(extreme, count, mean))
-    log_ratio = jnp.where(extreme, log(count) - log(mean), log(ratio))
-    far = count * log_ratio - count + mean
+    s = divide((count - mean) / 2, count / 2 + mean / 2)  # the whole sum may overflow
+    near = (count - mean) * s + count * (2 * atanh_excess(s))
+    far = count * log_ratio(count, mean) - count + mean
     return jnp.where(k == 0, rate, jnp.where(jnp.abs(s) < ATANH_RANGE, near, far))
 
 
@@ -96,12 +107,12 @@ def poisson_term(k: Array, rate: Array) -> Array:
     for j in range(1, _LARGE):
         exact = math.lgamma(j + 1) - (j + 0.5) * math.log(j) + j - LOG_SQRT_2PI
         error = jnp.where(count == j, exact, error)
-    s = (count - rate) / (count + rate)
-    near = (count - rate) * s + 2 * count * atanh_excess(s)
+    s = (count - rate) / 2 / (count / 2 + rate / 2)  # the whole sum may overflow
+    near = (count - rate) * s + count * (2 * atanh_excess(s))
     far = count * log_of_normal(count / rate) - count + rate
     divergence = jnp.where(jnp.abs(s) < ATANH_RANGE, near, far)
     value = jnp.exp(-jnp.where(k == 0, rate, divergence + error))
-    return jnp.where(k == 0, value, value * jax.lax.rsqrt(2 * math.pi * count))
+    return jnp.where(k == 0, value, value * jax.lax.rsqrt(count) * (2 * math.pi) ** -0.5)
 
 
 @custom_jvp
@@ -125,4 +136,10 @@ def trigamma_excess(a: Array) -> Array:
 def shape_divergence(a: Array, b: Array) -> Array:
     """The Kullback-Leibler divergence of Gamma(b) from Gamma(a), when their means are equal."""
     error, slope = jax.jvp(stirling_error, (a,), (jnp.ones_like(a),))
-    return expm1_excess(log_ratio(b, a)) / 2 + stirling_error(b) - error - (b - a) * slope
+    far = expm1_excess(log_ratio(b, a)) / 2 + stirling_error(b) - error - (b - a) * slope
+    # That cancels for nearby shapes. It equals ∫ (b − s) (ψ′(s) − 1/s) ds from a to b.
+    near = jnp.abs(b - a) < 0.2 * a
+    gap = jnp.where(near, b - a, 0)
+    nodes, weights = (in_front(v, gap) for v in np.polynomial.legendre.leggauss(6))
+    terms = weights * (1 - nodes) * trigamma_excess(a + gap * (1 + nodes) / 2)
+    return jnp.where(near, gap * (gap * jnp.sum(terms, axis=0)) / 4, far)

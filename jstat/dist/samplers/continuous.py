@@ -8,10 +8,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jstat.core.control import stored
 from jstat.dist.quantiles import follow_shapes
 from jstat.dist.samplers.counts import poisson
 from jstat.dist.samplers.lanes import Lanes, Shape, draw, open_unit
-from jstat.core.control import stored
 from jstat.dist.samplers.rejection import REJECTED, rejection
 from jstat.special.elementary import log1p_excess, log_of_normal
 from jstat.special.gamma import gamma_log_tail
@@ -93,7 +93,8 @@ def student(key: Array, df: Array, nc: Array | None, shape: Shape) -> Array:
 def negative_binomial(key: Array, mean: Array, size: Array, shape: Shape) -> Array:
     """Poisson draws at gamma rates."""
     base, log_factor = gamma(key, size, shape)
-    return poisson(key, mean * (base / size) * jnp.exp(log_factor), shape)
+    rate = mean * (base * jnp.exp(log_factor) / size)
+    return jnp.where(rate < jnp.inf, poisson(key, rate, shape), rate)
 
 
 def _uniform(lanes: Lanes) -> Array:

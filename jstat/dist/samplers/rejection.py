@@ -6,14 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jstat.dist.samplers.lanes import Lanes
 from jstat.core.control import stored
+from jstat.dist.samplers.lanes import Lanes
 
 REJECTED = -1.0
+_MOST_ATTEMPTS = 256  # every method here accepts more than half of its proposals
 
 
 def rejection(propose: Callable[..., Array], lanes: Lanes, *params: Array) -> Array:
-    """Each lane's first proposal that is not `REJECTED`. Every lane must be able to accept one.
+    """Each lane's first proposal that is not `REJECTED`, or NaN if it seems to accept none.
 
     After one proposal for all, the draws are dealt into columns. A column keeps its rejections as
     the bits of one integer, and at each turn makes a new proposal for the first of them.
@@ -34,6 +35,7 @@ def rejection(propose: Callable[..., Array], lanes: Lanes, *params: Array) -> Ar
         high, low, position, *own = (_take(v, place) for v in sources)
         again = Lanes((high, low), position, lanes.stream + 4 * attempts, lanes.dtype)
         proposal = stored(lambda: propose(again, *own))
+        proposal = jnp.where(attempts > _MOST_ATTEMPTS, jnp.nan, proposal)
         accepted = (proposal != REJECTED) & (pending != 0)
         target = jnp.where(accepted, place, len(draws))
         return (
