@@ -55,7 +55,7 @@ class Experiment(Record):
         return points, jnp.full((), n**-0.5, u.dtype) if self.over == "points" else u[-n:]
 
     def escapes(self, u: Array, basis: Array) -> Array:
-        """Whether the points that have gone far, or the furthest, would do no worse twice as far."""
+        """Whether the far points, or the furthest, would do no worse twice as far away."""
         if self.over == "weights":
             return jnp.array(False)
         used = jnp.broadcast_to(
