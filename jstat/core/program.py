@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from jstat.core.inputs import owned
 from jstat.core.precision import full_precision
@@ -42,6 +43,13 @@ class Program(Record):
     def __call__(self, *args: Any) -> Any:
         values = jax.core.eval_jaxpr(self.code.jaxpr, self.constants, *jax.tree.leaves(args))
         return jax.tree.unflatten(jax.tree.structure(self.code.output), values)
+
+    def only(self, index: int) -> "Program":
+        """The program for one entry of a tuple that this one returns, with no other work in it."""
+        parts = self.code.output
+        used = [i == index for i, part in enumerate(parts) for _ in jax.tree.leaves(part)]
+        jaxpr = dce_jaxpr(self.code.jaxpr, used, instantiate=True)[0]
+        return Program(self.constants, Code(jaxpr, parts[index]))
 
 
 @full_precision

@@ -108,7 +108,7 @@ class Likelihood(Objective):
         check_rowwise(option, self.shape, self.data.y.shape)
 
     def law(self, x: Array) -> Law:
-        return self.program(self.unravel(x), self.data)[1]
+        return self.program.only(1)(self.unravel(x), self.data)
 
     def sample(self) -> tuple[Array, Array | None]:
         """The observations as one vector, and their weights."""

@@ -78,7 +78,9 @@ def search(
 
         problem = problem._replace(information_root=information_root)
     run, known = diagnose(checks).ok, objective.known_minimum() if optimizer is None else None
-    skip = jnp.array(False) if known is None else known[2] & jnp.isfinite(total(start))
+    skip = (
+        jnp.array(False) if known is None else stored(lambda: known[2] & jnp.isfinite(total(start)))
+    )
     end = minimize(problem, start, optimizer=optimizer, max_steps=max_steps, run=run & ~skip)
     impossible = Fault(
         Status.INVALID_INPUT,
