@@ -10,29 +10,15 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from conftest import QUICK
 from jstat import dist
 
 NAN, INF = np.nan, np.inf
-SHORTCUTS = {
-    "xla_backend_optimization_level": 0,
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_disable_hlo_passes": "constant_folding,cpu-parallel-task-assigner",
-    "xla_cpu_parallel_codegen_split_count": 1,
-}
-
-
-@functools.cache
-def _is_known(option):
-    try:
-        jax.jit(abs, compiler_options={option: SHORTCUTS[option]})(1.0)
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True
 
 
 def once(fn, *args):
     """`fn(*args)` as NumPy arrays, from one program that is compiled with few optimizations."""
-    options = {name: value for name, value in SHORTCUTS.items() if _is_known(name)}
+    options = QUICK | {"xla_disable_hlo_passes": "constant_folding,cpu-parallel-task-assigner"}
     return jax.device_get(jax.jit(fn, compiler_options=options)(*args))
 
 
