@@ -141,3 +141,14 @@ def test_a_law_keeps_its_values_when_the_callers_array_changes():
     law = dist.Normal(loc)
     loc += 1
     assert_array_equal(law.mean, [0, 0])
+
+
+@each()
+def test_draws_and_tails_lower_for_cuda_with_no_host_call(case):
+    def run(key, params):
+        law = case.law(*params)
+        return law.sf(law.sample(key, 3))
+
+    keys, params = jax.random.split(jax.random.key(0), 2), np.float32(case.valid[0])
+    traced = jax.jit(jax.vmap(run, (0, None))).trace(keys, params)
+    assert "custom_call" not in traced.lower(lowering_platforms=("cuda",)).as_text()
