@@ -1,6 +1,5 @@
 """Each univariate law beside SciPy's, and a cheap way to compile what a test calls once."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
