@@ -1,5 +1,6 @@
 """Ways to average over a law of the user's own, which may have only a `log_prob`."""
 
+import abc
 from collections.abc import Callable
 from typing import Any
 
@@ -36,13 +37,14 @@ _ROUGH = Fault(
 )
 
 
-class Rule(Record):
+class Rule(Record, abc.ABC):
     """A way to take expectations under a law."""
 
+    @abc.abstractmethod
     def trace(self, model: Callable[[Any], Any], params: Any) -> Program:
         """Trace what `rows` needs of the model."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def rows(
         self, model: Callable[..., Array], shape: tuple[int, ...], x: Array, length: Any
     ) -> Rows:
@@ -54,7 +56,6 @@ class Rule(Record):
             x: The parameters.
             length: That of the tangents, which changes only rounding errors.
         """
-        raise NotImplementedError
 
 
 class Enumeration(Rule):

@@ -144,17 +144,12 @@ class Likelihood(Objective):
         return matrix
 
     def present(self) -> Observations:
-        # An infinite end of an interval is data, so it stays.
-        found, until = super().present(), self.data.until
-        if until is None or self.freq_weights is None:
+        found = super().present()
+        if found.until is None or self.freq_weights is None:
             return found
-        return found._replace(
-            until=jnp.where(
-                found.until >= found.y,
-                found.until,
-                jnp.where(self.weights(until.ndim) == 0, found.y, until),
-            )
-        )
+        # In an absent row, junk or a stand-in may leave the interval's ends out of order.
+        crossed = (self.weights(found.y.ndim) == 0) & ~(found.until >= found.y)
+        return found._replace(until=jnp.where(crossed, found.y, found.until))
 
     def data_checks(self) -> dict[Fault, Array]:
         y, censored, until = self.present()
