@@ -9,9 +9,16 @@ from jax._src import compiler
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-# These compile three times as fast. The numerical kernels, the regressions, the studies and the
-# README are tested without them, since rounding depends on how the code is optimized.
-COMPILED_QUICKLY = "tests/contract", "tests/core", "tests/inference", "jstat", "docs"
+# These compile three times as fast. The numerical kernels, the laws, the studies and the README
+# are tested without them, since rounding depends on how the code is optimized.
+COMPILED_QUICKLY = (
+    "tests/contract",
+    "tests/core",
+    "tests/inference",
+    "tests/regression",
+    "jstat",
+    "docs",
+)
 QUICK = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 if jax.__version_info__ < (0, 11):
     QUICK["xla_cpu_use_fusion_emitters"] = False

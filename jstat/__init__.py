@@ -8,7 +8,7 @@ import os
 
 import jax
 
-from jstat import dist, inference, optim
+from jstat import dist, inference, optim, regression
 from jstat.core.result import FitError, Result, check
 from jstat.core.status import Status
 from jstat.inference.bounds.bound import cramer_rao
@@ -38,6 +38,7 @@ __all__ = [
     "mle",
     "ols",
     "optim",
+    "regression",
     "replicate",
     "study",
     "t_test",

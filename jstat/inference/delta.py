@@ -1,42 +1,22 @@
 """Functions of estimates, and tests on them, by linearization."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jstat import dist
 from jstat.core.compilation import compiled
-from jstat.core.derivatives import guard
-from jstat.core.precision import eps, power_of_two
 from jstat.core.program import Program
 from jstat.core.result import deliver, inherited, over_batch
-from jstat.core.status import Fault, Status, diagnose
 from jstat.core.tables import entry_names
-from jstat.inference.covariance import safe_sqrt
+from jstat.inference.estimate import Found, evaluate
+from jstat.inference.propagation import REDUNDANT, Propagated, joint_test, propagate
 from jstat.inference.quantities import Quantities, trace_quantities
 from jstat.inference.testing.result import HypothesisTest
 from jstat.inference.wald import Estimates
-from jstat.linalg.cholesky import diagonal, inverse_root, with_derivatives
-
-_NO_ERROR = Fault(
-    Status.INVALID_INPUT,
-    "The function depends on parameter {index}, which has no standard error: it was dropped, or is "
-    "on a boundary. Leave it out, or use a profile interval.",
-)
-_LOST = Fault(
-    Status.DEGENERATE,
-    "The variance of the function is lost to rounding, or the fit's covariance is out of the "
-    "dtype's range. Centre and rescale the data, so that the function is nearer to one parameter.",
-)
-_REDUNDANT = Fault(
-    Status.RANK_DEFICIENT,
-    "Restriction {index} has no variance beyond that of the earlier ones. Remove it, or write it "
-    "so that its slope is not zero.",
-)
 
 
 class Derived(Estimates):
@@ -120,67 +100,31 @@ def _apply(method: Callable[..., Any], fit: Any, name: str, fn: Any, check: bool
     return over_batch(single, fit)
 
 
-class _Propagated(NamedTuple):
-    """Quantities whose covariance is `cov` in units of `size`, and the checks on it."""
-
-    found: Quantities
-    size: Array
-    cov: Array
-    checks: dict[Fault, Array]
-
-
-def _propagate(fit: Estimates, fn: Program) -> _Propagated:
-    stderr = ravel_pytree(fit.stderr)[0]
-    absent = jnp.isnan(stderr)
+def _linearize(fit: Estimates, fn: Program) -> tuple[Quantities, Propagated]:
     # Any finite value will do for a dropped parameter, since nothing may depend on it.
     found = Quantities.of(fn, jax.tree.map(lambda v: jnp.where(jnp.isnan(v), 1, v), fit.params))
-    varies = stderr > 0
-    unit = jnp.where(varies, stderr, 1)
-    correlation = jnp.where(varies & varies[:, None], fit.cov, 0) / unit / unit[:, None]
-    slopes = found.slopes * jnp.where(varies, stderr, 0)
-    size = power_of_two(lax.stop_gradient(jnp.max(jnp.abs(slopes), axis=1)))
-    slopes /= size[:, None]
-    cov = slopes @ correlation @ slopes.T
-    cancelled = diagonal(cov) < eps(cov, 0.75) * jnp.sum(jnp.abs(slopes), axis=1) ** 2
-    out_of_range = varies & ~(jnp.abs(diagonal(correlation) - 1) < 1e-3)
-    checks = {
-        _NO_ERROR: absent & jnp.any(found.slopes != 0, axis=0),
-        _LOST: jnp.any(cancelled) | jnp.any(out_of_range & (slopes != 0)),
-    }
-    return _Propagated(found, size, cov, checks)
+    return found, propagate(fit, found.slopes)
 
 
 @compiled()
 def _delta_method(fit: Estimates, of: Program) -> Derived:
-    def formula(fit: Estimates, of: Program) -> dict[str, Any]:
-        found, size, cov, _ = _propagate(fit, of)
-        stderr = found.unravel(safe_sqrt(diagonal(cov)) * size)
-        return {"params": found.value, "stderr": stderr, "cov": cov * size * size[:, None]}
+    def formula(fit: Estimates, of: Program) -> Found:
+        found, spread = _linearize(fit, of)
+        stderr, cov = spread.covariance()
+        checks = inherited("fit", fit) | found.checks("of") | spread.checks
+        return checks, {"params": found.value, "stderr": found.unravel(stderr), "cov": cov}
 
-    found, _, _, checks = _propagate(fit, of)
-    diagnosis = diagnose(inherited("fit", fit) | found.checks("of") | checks)
-    return Derived(diagnosis, **guard(diagnosis.ok, formula, fit, of), df=fit._wald_df())
+    return Derived(**evaluate(formula, fit, of), df=fit._wald_df())
 
 
 @compiled()
 def _wald_test(fit: Estimates, restriction: Program) -> HypothesisTest:
-    found, _, cov, checks = _propagate(*lax.stop_gradient((fit, restriction)))
-    root, resolved = inverse_root(cov, 0, eps(cov, 0.4))
-    checks = found.checks("restriction") | checks | {_REDUNDANT: ~resolved}
-    diagnosis = diagnose(inherited("fit", fit) | checks)
+    def formula(fit: Estimates, restriction: Program) -> Found:
+        found, spread = _linearize(fit, restriction)
+        root, redundant = spread.whitener()
+        checks = inherited("fit", fit) | found.checks("restriction") | spread.checks
+        squares = jnp.sum((found.flat @ root) ** 2)
+        test = joint_test(squares, jnp.full_like(squares, len(root)), fit._wald_df())
+        return checks | {REDUNDANT: redundant}, test
 
-    def formula(fit: Estimates, restriction: Program) -> dict[str, Array]:
-        found, size, cov, _ = _propagate(fit, restriction)
-        statistic = jnp.sum((found.flat / size @ with_derivatives(root, root.T @ cov @ root)) ** 2)
-        q, df = jnp.full_like(statistic, len(cov)), fit._wald_df()
-        if df is None:
-            return {"statistic": statistic, "df": q, "pvalue": dist.ChiSquared(q).sf(statistic)}
-        return {
-            "statistic": statistic / q,
-            "df": jnp.stack([q, df]),
-            "pvalue": dist.F(q, df).sf(statistic / q),
-        }
-
-    return HypothesisTest(
-        diagnosis, **guard(diagnosis.ok, formula, fit, restriction), title="Wald test"
-    )
+    return HypothesisTest(**evaluate(formula, fit, restriction), title="Wald test")

@@ -1,4 +1,4 @@
-"""What all models fitted by their likelihood share."""
+"""What all fitted models share, and what those with a likelihood add."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -8,18 +8,33 @@ from jstat.core.result import per_fit
 from jstat.inference.wald import Estimates
 
 
-class Fit(Estimates):
-    """A fitted model: `Estimates` of its parameters, and its likelihood.
+class Fitted(Estimates):
+    """`Estimates` of the parameters of a model, from some rows.
 
     Attributes:
-        loglik: The log-likelihood at the estimates.
         nobs: The number of observations, counting frequency weights.
         df_resid: `nobs` less the number of estimated parameters.
     """
 
-    loglik: Array
     nobs: Array
     df_resid: Array
+
+    def _heading(self) -> str:
+        return f"{self._title()}: {self.nobs:,.10g} observations, {self.df_resid:,.10g} residual df"
+
+    def _misfit(self) -> tuple[Array, Array]:
+        """The deviance over the dispersion, and the root of the dispersion."""
+        raise ValueError(f"This needs a fit with a deviance or a sum of squares: {self._title()}.")
+
+
+class Fit(Fitted):
+    """A fitted model: `Estimates` of its parameters, `nobs`, `df_resid`, and its likelihood.
+
+    Attributes:
+        loglik: The log-likelihood at the estimates.
+    """
+
+    loglik: Array
 
     @property
     def aic(self) -> Array:
@@ -30,9 +45,6 @@ class Fit(Estimates):
     def bic(self) -> Array:
         """k log(nobs) − 2 loglik."""
         return jnp.log(self.nobs) * self._estimated() - 2 * self.loglik
-
-    def _heading(self) -> str:
-        return f"{self._title()}: {self.nobs:,.10g} observations, {self.df_resid:,.10g} residual df"
 
     def _footer(self) -> list[str]:
         return [f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"]

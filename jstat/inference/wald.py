@@ -1,5 +1,7 @@
 """Estimates with a covariance, and the Wald inference and summary that follow from them."""
 
+import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +16,8 @@ from jstat.core.derivatives import guard
 from jstat.core.inputs import check_level
 from jstat.core.result import Result, per_fit
 from jstat.core.tables import choose_names, entry_names, number, table
+from jstat.inference.covariance import Factored
+from jstat.inference.sandwich import Errors
 
 
 class Estimates(Result):
@@ -23,11 +27,13 @@ class Estimates(Result):
         params: The estimates: `(k,)`, or a pytree like the starting value.
         stderr: Their standard errors, in the same form.
         cov: Their covariance, `(k, k)`, in the order of `jax.flatten_util.ravel_pytree`.
+        errors: Which kind of covariance that is.
     """
 
     params: Any
     stderr: Any
     cov: Array
+    errors: Errors = dataclasses.field(default_factory=Errors, kw_only=True)
 
     @property
     def statistic(self) -> Any:
@@ -91,7 +97,11 @@ class Estimates(Result):
         return []
 
     def _notes(self) -> list[str]:
-        return []
+        return self.errors.notes()
+
+    def _factors(self) -> Factored:
+        """The covariance, in the most accurate form that this result has."""
+        return Factored.of(ravel_pytree(self.stderr)[0], self.cov)
 
     def _wald_df(self) -> Array | None:
         """The degrees of freedom of the Wald statistics, or None if they are normal."""
@@ -132,8 +142,10 @@ class Estimates(Result):
 
     @per_fit
     def _conf_int(self, level: Array) -> Any:
+        return self._entrywise(functools.partial(self._interval, level=level), self.stderr)
+
+    def _interval(self, estimate: Array, stderr: Array, level: Array) -> Array:
+        """estimate ± c · stderr on a new last axis, for the critical value c of one result."""
         critical = self._wald_law().isf(((1 - level) / 2).astype(self.cov.dtype))
         reach = jnp.stack([-critical, critical]) * jnp.where(level >= 0, 1, jnp.nan)
-        return self._entrywise(
-            lambda estimate, stderr: estimate[..., None] + reach * stderr[..., None], self.stderr
-        )
+        return estimate[..., None] + reach * stderr[..., None]

@@ -23,6 +23,7 @@ class LeastSquares(NamedTuple):
         params: The coefficients of X, with the intercept first. Aliased ones are 0.
         theta: The coefficients of the standardized response on Z.
         mean_square: The weighted mean square of the residuals, in standard units.
+        variance: That of the standardized response itself.
         factor: The factor of the design.
         response: The units of the response.
     """
@@ -30,6 +31,7 @@ class LeastSquares(NamedTuple):
     params: Array
     theta: Array
     mean_square: Array
+    variance: Array
     factor: Factor
     response: Units
 
@@ -66,12 +68,9 @@ def least_squares(design: Design, y: Array) -> LeastSquares:
     the solution is refined in extended precision against the data as given.
     """
     units = design.units
-    response = Design.of(
-        y[:, None], design.weights, intercept=units.intercept, has_absent_rows=units.has_absent_rows
-    ).units
+    response = response_units(y, design.weights, units)
     theta, total, explained, found = project(design, standardize(response, y, design.weights))
-    level = (response.center * response.scale) * (jnp.arange(design.width) == 0)
-    scaled = units.uncenter(theta) + level
+    scaled = _uncenter(units, response, theta)
 
     def refine(last: _Iterate) -> _Iterate:
         def sums(Z: Array, weights: Array, y: Array) -> tuple[Array, Array]:
@@ -98,7 +97,26 @@ def least_squares(design: Design, y: Array) -> LeastSquares:
     )
     last = lax.while_loop(lambda last: last.rough, refine, first)
     params = last.scaled * units.scales / response.scale
-    return LeastSquares(params, last.theta, jnp.maximum(last.mean_square, 0), found, response)
+    mean_square = jnp.maximum(last.mean_square, 0)
+    return LeastSquares(params, last.theta, mean_square, total, found, response)
+
+
+def response_units(y: Array, weights: Array, like: Units) -> Units:
+    """The units of a response, `(n,)` or `(n, m)`, beside columns in the units `like`."""
+    columns, weights = lax.stop_gradient((y.reshape(len(y), -1), weights))
+    return Design.of(
+        columns, weights, intercept=like.intercept, has_absent_rows=like.has_absent_rows
+    ).units
+
+
+def restore(units: Units, response: Units, theta: Array) -> Array:
+    """Coefficients of the standardized response on Z, as coefficients of y on X."""
+    return _uncenter(units, response, theta) * units.scales / response.scale
+
+
+def _uncenter(units: Units, response: Units, theta: Array) -> Array:
+    level = (response.center * response.scale) * (jnp.arange(len(theta)) == 0)
+    return units.uncenter(theta) + level
 
 
 def standardize(response: Units, y: Array, weights: Array) -> Array:

@@ -1,1 +1,3 @@
-"""Linear and generalized linear models."""
+"""Regressions beyond those at the top level, and what is computed from their fits."""
+
+__all__: list[str] = []

@@ -10,7 +10,10 @@ from jstat.core.inputs import as_floats, check_choice, check_per_row
 from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status
 from jstat.inference.faults import non_finite, weight_checks
+from jstat.inference.sandwich import Sandwich, errors_of
+from jstat.linalg.basis import Basis
 from jstat.linalg.design import Design
+from jstat.regression.noise import as_sigma
 
 _NO_ROWS = Fault(Status.INVALID_INPUT, "Every row has weight 0. Give some rows a positive weight.")
 _TOO_FEW_ROWS = Fault(
@@ -34,11 +37,25 @@ class Data(Record):
     weights: Array | None
     freq_weights: Array | None
     offset: Array | None
+    sigma: Array | None
+    sandwich: Sandwich | None
     intercept: bool = static()
     drop_aliased: bool = static()
 
     @classmethod
-    def of(cls, X: Any, y: Any, *, intercept: bool, aliased: str, **vectors: Any) -> Self:
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        *,
+        intercept: bool,
+        aliased: str,
+        cov: str | None = None,
+        clusters: Any = None,
+        lags: int | None = None,
+        sigma: Any = None,
+        **vectors: Any,
+    ) -> Self:
         """Convert the user's arguments and check their shapes. A vector X is one column."""
         check_choice("intercept", intercept, (True, False))
         check_choice("aliased", aliased, ("fail", "drop"))
@@ -50,11 +67,15 @@ class Data(Record):
             raise ValueError("X has no rows. Give at least one observation.")
         if X.shape[1] == 0 and not intercept:
             raise ValueError("X has no columns. Give at least one, or fit an intercept.")
-        per_row: dict[str, Any] = {"offset": None} | dict(zip(["y", *vectors], arrays, strict=True))
+        per_row: dict[str, Any] = dict.fromkeys(("weights", "freq_weights", "offset"))
+        per_row |= zip(["y", *vectors], arrays, strict=True)
         check_per_row(len(X), per_row)
+        sandwich = Sandwich.of(cov, clusters, lags, len(X))
         return cls(
             X,
             **per_row,
+            sigma=as_sigma(sigma, X.dtype, sandwich),
+            sandwich=sandwich,
             intercept=bool(intercept),
             drop_aliased=aliased == "drop",
         )
@@ -74,16 +95,24 @@ class Data(Record):
         given = (w for w in (self.weights, self.freq_weights) if w is not None)
         return math.prod(given, start=jnp.ones_like(self.y))
 
+    def shares(self) -> tuple[Array, Array]:
+        """The row weights over their sum, and that sum."""
+        weights = self.row_weights()
+        total = jnp.sum(weights) if self.layout["has_absent_rows"] else self.nobs()
+        return weights / total, total
+
+    @property
+    def layout(self) -> dict[str, bool]:
+        """The options of a `Design` or a `Basis` on these rows."""
+        weighted = self.weights is not None or self.freq_weights is not None
+        return {"intercept": self.intercept, "has_absent_rows": weighted}
+
     def design(self) -> tuple[Design, Array]:
         """The design, and the total by which its weights were divided."""
-        weights = self.row_weights()
-        weighted = self.weights is not None or self.freq_weights is not None
-        total = jnp.sum(weights) if weighted else self.nobs()
-        return Design.of(
-            self.X, weights / total, intercept=self.intercept, has_absent_rows=weighted
-        ), total
+        shares, total = self.shares()
+        return Design.of(self.X, shares, **self.layout), total
 
-    def value_checks(self, design: Design) -> dict[Fault, Array]:
+    def value_checks(self, design: Design | Basis) -> dict[Fault, Array]:
         """The faults that show before anything is solved."""
         checks = weight_checks(weights=self.weights, freq_weights=self.freq_weights)
         present = self.row_weights() != 0
@@ -111,6 +140,7 @@ class Data(Record):
             "nobs": self.nobs(),
             "df_resid": self.df_resid(aliased),
             "aliased": aliased,
+            "errors": errors_of(self.sandwich, self.frequencies()),
             "has_intercept": self.intercept,
         }
 

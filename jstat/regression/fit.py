@@ -1,7 +1,7 @@
-"""What the fits of all regressions share."""
+"""What the fits of all regressions on a design matrix share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,21 +10,37 @@ from jstat.core.derivatives import guard
 from jstat.core.inputs import as_floats, check_per_row
 from jstat.core.record import static
 from jstat.core.result import per_fit
-from jstat.inference.covariance import covariance
-from jstat.inference.fit import Fit
+from jstat.inference.covariance import Factored, covariance, unknown_where
+from jstat.inference.fit import Fitted
 from jstat.linalg.design import Units
 from jstat.regression.data import as_matrix
 
 
-class RegressionFit(Fit):
+class RowFit(NamedTuple):
+    """How a model fits each row, at precision 1 and dispersion 1.
+
+    Attributes:
+        weights: The working weights, (dμ/dη)² / V(μ), up to a common factor.
+        pearson: (y − μ) / √V(μ).
+        deviance: The root of the row's deviance, with the sign of y − μ.
+    """
+
+    weights: Array
+    pearson: Array
+    deviance: Array
+
+
+class RegressionFit(Fitted):
     """A fit whose `params` are the intercept, if any, and then one slope for each column of X.
 
     Attributes:
         aliased: Which parameters were dropped under `aliased="drop"`, `(k,)`. They are NaN.
+        factors: `cov` in factors, from which intervals and tests are found.
         has_intercept: Whether the first parameter is an intercept.
     """
 
     aliased: Array
+    factors: Factored
     has_intercept: bool = static()
 
     @property
@@ -37,34 +53,59 @@ class RegressionFit(Fit):
         """The intercept, which is 0 if the model has none."""
         if self.has_intercept:
             return self.params[..., 0]
-        return jnp.where(self.ok, jnp.zeros_like(self.loglik), jnp.nan)
+        return jnp.where(self.ok, jnp.zeros_like(self.nobs), jnp.nan)
 
     @property
     def rank(self) -> Array:
         """The number of parameters that were not dropped."""
         return jnp.sum(~self.aliased, axis=-1)
 
-    def _predict(self, X: Any, offset: Any = None) -> Array:
-        X, offset = as_floats(X=X, offset=offset)
+    def _new_rows(self, X: Any, **vectors: Any) -> list[Any]:
+        """Check the rows to predict, and any vectors that go with them."""
+        X, *given = as_floats(X=X, **vectors)
         X, columns = as_matrix(X), self.aliased.shape[-1] - self.has_intercept
         if X.shape[1] != columns:
             raise ValueError(
                 f"X must have shape (n, {columns}), as in the fit, but has shape {X.shape}."
             )
-        check_per_row(len(X), {"offset": offset})
-        return self._mean_at(X, offset)
+        check_per_row(len(X), dict(zip(vectors, given, strict=True)))
+        return [X, *given]
 
     def _inverse_link(self) -> Callable[[Array], Array]:
         return lambda eta: eta
 
+    def _row_fit(self, y: Array, eta: Array) -> RowFit:
+        """What `diagnostics` needs of the model. It needs `_misfit` too."""
+        raise ValueError(f"Diagnostics are for fits by ols and glm, not for: {self._title()}.")
+
+    def _predictor(self, X: Array, offset: Array | None) -> Array:
+        params = jnp.where(self.aliased, 0, self.params)
+        eta = X @ params[1:] + params[0] if self.has_intercept else X @ params
+        return eta if offset is None else eta + offset
+
+    def _predictor_stderr(self, X: Array) -> Array:
+        ones = ((0, 0), (int(self.has_intercept), 0))
+        return self.factors.stderr(jnp.pad(X, ones, constant_values=1))
+
     @per_fit
     def _mean_at(self, X: Array, offset: Array | None) -> Array:
-        def mean(params: Array, X: Array, offset: Array | None) -> Array:
-            params = jnp.where(self.aliased, 0, params)
-            eta = X @ params[1:] + params[0] if self.has_intercept else X @ params
-            return self._inverse_link()(eta if offset is None else eta + offset)
+        def mean(fit: RegressionFit, X: Array, offset: Array | None) -> Array:
+            return fit._inverse_link()(fit._predictor(X, offset))
 
-        return guard(self.ok, mean, self.params, X, offset)
+        return guard(self.ok, mean, self, X, offset)
+
+    @per_fit
+    def _mean_interval(self, X: Array, offset: Array | None, level: Array) -> Array:
+        """The Wald interval of the linear predictor, mapped to the mean."""
+
+        def ends(fit: RegressionFit, X: Array, offset: Array | None) -> Array:
+            eta = fit._interval(fit._predictor(X, offset), fit._predictor_stderr(X), level)
+            return jnp.sort(fit._inverse_link()(eta))
+
+        return guard(self.ok, ends, self, X, offset)
+
+    def _factors(self) -> Factored:
+        return self.factors
 
     def _names(self, params: Any) -> list[str]:
         slopes = [f"x{j}" for j in range(len(params) - self.has_intercept)]
@@ -72,16 +113,30 @@ class RegressionFit(Fit):
 
     def _notes(self) -> list[str]:
         dropped = int(jnp.sum(self.aliased))
-        return [f"Dropped as aliased, and shown as nan: {dropped}."] if dropped else []
+        notes = [f"Dropped as aliased, and shown as nan: {dropped}."] if dropped else []
+        return notes + super()._notes()
 
 
 def coefficient_table(
-    units: Units, params: Array, root: Array, spread: Array, aliased: Array
-) -> dict[str, Array]:
-    """The `params`, `stderr` and `cov` of a fit whose θ has covariance spread² · root rootᵀ."""
-    stderr, cov = covariance(units.uncenter(root.T).T, spread * units.scales)
+    units: Units,
+    params: Array,
+    root: Array,
+    spread: Array,
+    aliased: Array,
+    meat: Array | None = None,
+) -> dict[str, Any]:
+    """The fields of a fit whose coefficients on Z have the covariance spread² · root meat rootᵀ."""
+    scales = spread * units.scales
+    stderr, cov = unknown_where(aliased, *covariance(uncentered(units, root), scales, meat))
+    center = jnp.pad(units.center, (1, 0)) if units.intercept else None
     return {
         "params": jnp.where(aliased, jnp.nan, params),
-        "stderr": jnp.where(aliased, jnp.nan, stderr),
-        "cov": jnp.where(aliased | aliased[:, None], jnp.nan, cov),
+        "stderr": stderr,
+        "cov": cov,
+        "factors": Factored(scales[:, None] * root, meat, center),
     }
+
+
+def uncentered(units: Units, root: Array) -> Array:
+    """A root for the coefficients on Z, as one for those on the uncentred columns."""
+    return units.uncenter(root.T).T

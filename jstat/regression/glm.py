@@ -17,6 +17,7 @@ from jstat.core.result import deliver
 from jstat.core.status import diagnose
 from jstat.inference.estimate import Solved, estimate
 from jstat.inference.faults import not_converged
+from jstat.inference.fit import Fit
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design, Units
 from jstat.linalg.products import gram
@@ -35,7 +36,7 @@ _UNFINISHED = not_converged(
 )
 
 
-class GLMFit(RegressionFit):
+class GLMFit(RegressionFit, Fit):
     """A fitted generalized linear model. Its tests and intervals use the normal law.
 
     Attributes:
@@ -52,7 +53,7 @@ class GLMFit(RegressionFit):
         """The fitted mean (a probability or a rate) for each row of `X`, `(n, p)`."""
         if self.has_offset and offset is None:
             raise ValueError("The fit had an offset, so predict needs one. Pass zeros to omit it.")
-        return self._predict(X, offset)
+        return self._mean_at(*self._new_rows(X, offset=offset))
 
     def _inverse_link(self) -> Callable[[Array], Array]:
         return FAMILIES[self.family].mean

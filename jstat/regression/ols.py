@@ -1,63 +1,22 @@
 """Ordinary and weighted least squares."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.precision import eps
 from jstat.core.result import deliver
-from jstat.core.status import Fault, Status, diagnose
-from jstat.core.tables import number
-from jstat.inference.covariance import safe_sqrt
-from jstat.inference.estimate import Solved, estimate
+from jstat.core.status import diagnose
+from jstat.inference.estimate import Found, Solved, estimate
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design, Units
-from jstat.linalg.least_squares import LeastSquares, least_squares, standardize
+from jstat.linalg.least_squares import LeastSquares, least_squares, restore, standardize
 from jstat.linalg.products import gram
 from jstat.optim.implicit import implicit
 from jstat.regression.data import Data
-from jstat.regression.fit import RegressionFit, coefficient_table
-
-_SATURATED = Fault(
-    Status.DEGENERATE,
-    "There are only as many rows as coefficients, which leaves none to estimate the noise. "
-    "Get more rows or remove columns.",
-)
-
-
-class LinearFit(RegressionFit):
-    """A least-squares fit. Its tests and intervals use Student's t on `df_resid`.
-
-    Attributes:
-        sigma: The residual standard deviation, √(rss / df_resid).
-        exact: Whether the residuals are all rounding error. The standard errors are then about 0.
-    """
-
-    sigma: Array
-    exact: Array
-
-    @property
-    def rss(self) -> Array:
-        """The weighted sum of squared residuals."""
-        return self.sigma**2 * self.df_resid
-
-    def predict(self, X: ArrayLike) -> Array:
-        """The fitted mean for each row of `X`, `(n, p)`."""
-        return self._predict(X)
-
-    def _title(self) -> str:
-        return "Least squares"
-
-    def _wald_df(self) -> Array:
-        return self.df_resid
-
-    def _notes(self) -> list[str]:
-        exact = ["The fit is exact, so its errors and tests show only rounding."] * bool(self.exact)
-        return [f"residual standard deviation {number(self.sigma)}", *exact, *super()._notes()]
+from jstat.regression.linear_fit import LinearFit, Solution, linear_fields
+from jstat.regression.noise import is_exact
 
 
 def ols(
@@ -67,6 +26,10 @@ def ols(
     intercept: bool = True,
     weights: ArrayLike | None = None,
     freq_weights: ArrayLike | None = None,
+    cov: str | None = None,
+    clusters: ArrayLike | None = None,
+    lags: int | None = None,
+    sigma: ArrayLike | None = None,
     aliased: str = "fail",
     check: bool = True,
 ) -> LinearFit:
@@ -80,13 +43,19 @@ def ols(
         intercept: Whether to add an intercept, as the first of the k parameters.
         weights: Precisions, `(n,)`: a row's variance is σ² / weight.
         freq_weights: How often each row occurs, `(n,)`. A row with weight 0 may hold NaN.
+        cov: `"classical"`, the default; `"HC0"` to `"HC3"`, which allow unequal variances; or
+            `"HAC"`, which allows serial correlation too.
+        clusters: An integer label for each row, `(n,)`, for errors that allow any correlation
+            within a cluster. `cov` is then `"HC1"`, the default, or `"HC0"`.
+        lags: The lags of the HAC covariance. The default is ⌊4 (n/100)^(2/9)⌋.
+        sigma: σ, if it is known. It takes the place of s, and inference is then normal.
         aliased: What to do with a column that is a combination of earlier ones: `"fail"`, or
             `"drop"` it as R does.
         check: Whether a failure outside `jit` and `vmap` raises.
 
     Raises:
         FitError: With status `NON_FINITE`, `INVALID_INPUT`, `RANK_DEFICIENT`, or `DEGENERATE` if
-            there are no residual degrees of freedom.
+            there are no residual degrees of freedom or the sandwich is undefined.
 
     >>> import jstat
     >>> fit = jstat.ols([1, 2, 3, 4, 5], [2, 4, 5, 4, 5])
@@ -94,7 +63,16 @@ def ols(
     [2.2 0.6] [0.9381 0.2828]
     """
     data = Data.of(
-        X, y, intercept=intercept, aliased=aliased, weights=weights, freq_weights=freq_weights
+        X,
+        y,
+        intercept=intercept,
+        aliased=aliased,
+        weights=weights,
+        freq_weights=freq_weights,
+        cov=cov,
+        clusters=clusters,
+        lags=lags,
+        sigma=sigma,
     )
     return deliver(_ols(data), check)
 
@@ -107,10 +85,10 @@ class _Constants(NamedTuple):
 
 @compiled()
 def _ols(data: Data) -> LinearFit:
-    diagnosis, estimates, (_, total, solution) = estimate(_solve, _formula, data)
+    diagnosis, estimates, (_, _, solution) = estimate(_solve, _formula, data)
     return LinearFit(
         diagnosis=diagnosis,
-        exact=diagnosis.ok & (solution.mean_square <= (16 * eps(total)) ** 2),
+        exact=diagnosis.ok & is_exact(solution.mean_square),
         **data.shape_fields(solution.factor.aliased),
         **estimates,
     )
@@ -119,37 +97,29 @@ def _ols(data: Data) -> LinearFit:
 def _solve(data: Data) -> Solved:
     design, total = data.design()
     solution = least_squares(design, data.y)
-    aliased, constants = solution.factor.aliased, _Constants(design.units, total, solution)
-    checks = data.value_checks(design) | data.rank_checks(aliased)
-    return Solved(
-        diagnose(checks | {_SATURATED: data.df_resid(aliased) <= 0}),
-        _estimates(data, constants, solution.params, solution.factor.root, solution.mean_square),
-        constants,
+    constants = _Constants(design.units, total, solution)
+    degenerate, estimates = _estimates(data, constants, solution.factor.root)
+    checks = data.value_checks(design) | data.rank_checks(solution.factor.aliased)
+    return Solved(diagnose(checks | degenerate), estimates, constants)
+
+
+def _estimates(data: Data, constants: _Constants, root: Array) -> Found:
+    units, total, (params, theta, mean_square, variance, factor, response) = constants
+    found = Solution(
+        units, 1 / response.scale[0], total, params, root, factor.aliased, mean_square, variance
     )
-
-
-def _estimates(
-    data: Data, constants: _Constants, params: Array, root: Array, mean_square: Array
-) -> dict[str, Array]:
-    units, total, solution = constants
-    aliased, nobs, unit = solution.factor.aliased, data.nobs(), 1 / solution.response.scale[0]
-    spread = unit * safe_sqrt(mean_square / data.df_resid(aliased))
-    perfect = mean_square == 0
-    log_variance = jnp.log(jnp.where(perfect, 1, mean_square) * (total / nobs)) + 2 * jnp.log(unit)
-    loglik = -nobs / 2 * (log_variance + math.log(2 * math.pi) + 1)
-    if data.weights is not None:
-        loglik += data.frequencies() @ jnp.log(jnp.where(data.weights == 0, 1, data.weights)) / 2
-    return coefficient_table(units, params, root, spread, aliased) | {
-        "sigma": spread * jnp.sqrt(total),
-        "loglik": jnp.where(perfect, jnp.inf, loglik),
-    }
+    if data.sandwich is not None:
+        weights = data.row_weights() / total
+        Z, y = units.standardize(data.X, weights), standardize(response, data.y, weights)
+        found = found._replace(vectors=root.T @ Z, residuals=y - theta @ Z)
+    return linear_fields(data, found, data.df_resid(factor.aliased))
 
 
 def _gradient(theta: Array, design: Design, y: Array) -> Array:
     return design.cross(design.weights * (design.times(theta) - y))
 
 
-def _formula(data: Data, constants: _Constants) -> dict[str, Array]:
+def _formula(data: Data, constants: _Constants) -> dict[str, Any]:
     units, total, solution = constants
     weights, root = data.row_weights() / total, solution.factor.root
     design, y = (
@@ -157,6 +127,11 @@ def _formula(data: Data, constants: _Constants) -> dict[str, Array]:
         standardize(solution.response, data.y, weights),
     )
     theta = implicit(_gradient, solution.theta, root, design, y)
-    params = units.restore(theta) / solution.response.scale[0]  # up to a constant
+    moving = solution._replace(
+        params=restore(units, solution.response, theta),
+        theta=theta,
+        mean_square=weights @ (y - design.times(theta)) ** 2,
+        variance=weights @ (y - data.intercept * (weights @ y) / weights.sum()) ** 2,
+    )
     root = with_derivatives(root, gram(root.T @ units.standardize(data.X, weights), weights))
-    return _estimates(data, constants, params, root, weights @ (y - design.times(theta)) ** 2)
+    return _estimates(data, constants._replace(solution=moving), root)[1]

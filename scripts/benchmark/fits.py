@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from estimators import close
 from harness import Contender, Row, on_gpu
 from studies import coefficients
 
@@ -39,14 +40,6 @@ def _data(
 
 def _answer(fit: Any) -> tuple[Any, Any]:
     return fit.params, fit.stderr
-
-
-def close(ours: Any, theirs: Any) -> bool:
-    """Whether the estimates agree, and the standard errors too where the peer has them."""
-    tolerance = 1e-6 if ours[0].dtype == np.float64 else 1e-3
-    return all(
-        np.allclose(a, b, rtol=0, atol=tolerance) for a, b in zip(ours, theirs, strict=False)
-    )
 
 
 def _statsmodels(model: str, X: np.ndarray, y: np.ndarray) -> Callable[[], tuple[Any, Any]]:

@@ -1,29 +1,30 @@
-"""Estimators for a model or a loss: one eager call, a batch, a large fit and its gradient."""
+"""Estimators for a model or a loss."""
 
 import functools
-from argparse import Namespace
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from fits import close
-from harness import Contender, Row
+from estimators import Task, rows
 from scipy import optimize, special, stats
 
 import jstat
 from jstat import dist, inference
 
-_PEER_FITS = 10
 
-
-class Task(NamedTuple):
-    """A function of one sample, by jstat and by each peer. Each returns a vector."""
-
-    ours: Callable[[Any], jax.Array]
-    peers: dict[str, Callable[[np.ndarray], Any]]
+def _task(ours: Callable[[Any], Any], peers: dict[str, Callable[[np.ndarray], Any]]) -> Task:
+    """Functions of one gamma sample, each of which returns a vector."""
+    answers = {name: lambda y, fit=fit: [fit(y)] for name, fit in peers.items()}
+    return Task(
+        lambda rng, n, _: (rng.gamma(2, 3, n),),
+        lambda y: (ours(y),),
+        answers,
+        (100, 0),
+        (300_000, 0),
+    )
 
 
 def _gamma(p: Any) -> dist.Law:
@@ -82,80 +83,35 @@ def _scipy_moments(y: np.ndarray) -> tuple[float, float]:
     return stats.gamma.fit(y, floc=0, method="MM")[::2]
 
 
-_SCIPY_GAMMA = {"SciPy's gamma-only solver, no errors": lambda y: stats.gamma.fit(y, floc=0)[::2]}
+def _scipy_gamma(y: np.ndarray) -> tuple[float, float]:
+    return stats.gamma.fit(y, floc=0)[::2]
+
+
+_SCIPY_GAMMA = "SciPy's gamma-only solver, no errors"
 
 TASKS = {
-    "gamma `mle`": Task(
+    "gamma `mle`": _task(
         lambda y: jstat.mle(_gamma, y, [1.0, 1.0]).params,
-        {"statsmodels, generic ML": _generic} | _SCIPY_GAMMA,
+        {"statsmodels, generic ML": _generic, _SCIPY_GAMMA: _scipy_gamma},
     ),
-    "gamma `fit_law`": Task(
-        lambda y: _listed(inference.fit_law(dist.Gamma, y).params), _SCIPY_GAMMA
+    "gamma `fit_law`": _task(
+        lambda y: inference.fit_law(dist.Gamma, y).params["shape"],
+        {_SCIPY_GAMMA: lambda y: _scipy_gamma(y)[0]},
     ),
-    "censored Weibull `mle`": Task(_censored, {"SciPy, no errors": _scipy_censored}),
-    "Huber `m_estimate`": Task(
+    "censored Weibull `mle`": _task(_censored, {"SciPy, no errors": _scipy_censored}),
+    "Huber `m_estimate`": _task(
         _huber,
         {"SciPy's `least_squares`, no errors": _scipy_robust, "`brentq`, by hand": _scipy_huber},
     ),
-    "gamma `method_of_moments`": Task(
+    "gamma `method_of_moments`": _task(
         lambda y: inference.method_of_moments(_gamma, y, [1.0, 1.0]).params,
         {"SciPy, no errors": _scipy_moments},
     ),
-    "gamma `profile_intervals`": Task(
+    "gamma `profile_intervals`": _task(
         lambda y: inference.profile_intervals(_gamma, y, [1.0, 1.0]).intervals[0],
         {"SciPy, by hand, one parameter": _scipy_profile},
     ),
 }
 
 
-def _listed(params: dict[str, jax.Array]) -> list[jax.Array]:
-    return [params["shape"], params["scale"]]
-
-
-def _sample(options: Namespace, n: int, *batch: int) -> np.ndarray:
-    shape = (*batch, options.n or n)
-    return np.random.default_rng(options.seed).gamma(2, 3, shape).astype(options.dtype)
-
-
-def _agree(ours: Any, theirs: Any) -> bool:
-    return close([np.ravel(ours)[: np.size(theirs)]], [np.ravel(theirs)])
-
-
-def single(task: Task, n: int, options: Namespace) -> Row:
-    y = _sample(options, n)
-    peers = {name: Contender(functools.partial(fit, y)) for name, fit in task.peers.items()}
-    return Row(f"n={len(y):,}", Contender(lambda: task.ours(y)), lambda: peers, _agree)
-
-
-def batch(task: Task, options: Namespace) -> Row:
-    y, fits = _sample(options, 100, 1000), jax.jit(jax.vmap(lambda y: jnp.array(task.ours(y))))
-    peers = {
-        name: Contender(lambda fit=fit: [*map(fit, y[:_PEER_FITS])], _PEER_FITS)
-        for name, fit in task.peers.items()
-    }
-    return Row(f"n={y.shape[1]}", Contender(lambda: fits(y), len(y)), lambda: peers, _agree)
-
-
-def gradient(task: Task, options: Namespace) -> Row:
-    y = jnp.asarray(_sample(options, 100_000))
-
-    def first(y: jax.Array) -> jax.Array:
-        return jnp.array(task.ours(y)).ravel()[0]
-
-    both, alone = jax.jit(jax.value_and_grad(first)), jax.jit(first)
-    peers = {"the fit alone": Contender(lambda: alone(y))}
-    return Row(
-        f"n={len(y):,}", Contender(lambda: both(y)), lambda: peers, lambda a, b: _agree(a[0], b)
-    )
-
-
-ROWS = {
-    f"{name}, {kind}": make
-    for name, task in TASKS.items()
-    for kind, make in {
-        "eager": functools.partial(single, task, 100),
-        "1,000 under `vmap`": functools.partial(batch, task),
-        "large": functools.partial(single, task, 300_000),
-        "gradient": functools.partial(gradient, task),
-    }.items()
-}
+ROWS = rows(TASKS)

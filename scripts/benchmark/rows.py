@@ -10,7 +10,14 @@ import likelihood
 import studies
 from harness import run_row
 
-ROWS = studies.ROWS | gamma_study.ROWS | fits.ROWS | likelihood.ROWS | hypotheses.ROWS | laws.ROWS
+ROWS = {
+    **studies.ROWS,
+    **gamma_study.ROWS,
+    **fits.ROWS,
+    **likelihood.ROWS,
+    **hypotheses.ROWS,
+    **laws.ROWS,
+}
 
 
 def run(name: str, options: Namespace) -> str:

@@ -40,7 +40,8 @@ def single(data):
 
 
 def test_every_public_estimator_is_registered():
-    names = [*jstat.__all__, *(f"inference.{name}" for name in jstat.inference.__all__)]
+    topics = ("inference", "regression")
+    names = jstat.__all__ + [f"{t}.{name}" for t in topics for name in getattr(jstat, t).__all__]
     public = {name for name in names if inspect.isfunction(operator.attrgetter(name)(jstat))}
     assert public - NOT_ESTIMATORS == {case.estimator for case in CASES.values()}
 

@@ -82,7 +82,8 @@ class Limited(Estimates):
         names = np.array(self._names(self.params))
         marks = {"On a boundary, so with no standard error": self.at_bound, "Fixed": self.fixed}
         found = {title: names[np.asarray(ravel_pytree(mark)[0])] for title, mark in marks.items()}
-        return [f"{title}: {', '.join(which)}." for title, which in found.items() if len(which)]
+        notes = [f"{title}: {', '.join(which)}." for title, which in found.items() if len(which)]
+        return notes + super()._notes()
 
 
 class LikelihoodFit(Limited, Fit):
