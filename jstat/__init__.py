@@ -18,7 +18,7 @@ from jstat.inference.fitting.maximum_likelihood import mle
 from jstat.inference.testing.means import t_test
 from jstat.montecarlo.replicate import replicate
 from jstat.montecarlo.study import study
-from jstat.regression.glm import glm
+from jstat.regression.generalized.glm import glm
 from jstat.regression.ols import ols
 
 if "JAX_ENABLE_X64" not in os.environ:

@@ -1,0 +1,133 @@
+"""The fit of a generalized linear model: its values, its faults and its derivatives."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.core.status import Fault, Status, diagnose
+from jstat.inference.estimate import Solved
+from jstat.inference.faults import not_converged
+from jstat.linalg.cholesky import with_derivatives
+from jstat.linalg.design import Design
+from jstat.optim.driver import Solution, minimize
+from jstat.optim.implicit import implicit
+from jstat.regression.generalized import firth, scoring, size
+from jstat.regression.generalized.estimates import Constants, estimates, exact
+from jstat.regression.generalized.model import Inputs, Model, standardize
+from jstat.regression.generalized.scoring import Likelihood
+from jstat.regression.generalized.start import start
+
+_UNFINISHED = not_converged(
+    "The data may be nearly separated, or the columns too nearly collinear for this dtype. "
+    "Look for extreme values, use float64, or raise max_steps."
+)
+_SATURATED = Fault(
+    Status.DEGENERATE,
+    "There are only as many rows as coefficients, which leaves none to estimate the dispersion. "
+    "Get more rows, remove columns, or give the dispersion.",
+)
+_NO_START = Fault(
+    Status.DEGENERATE,
+    "No coefficients were found that give every row a mean in the family's range. Add an "
+    "intercept, or use the log or logit link, under which all do.",
+)
+_ON_THE_EDGE = Fault(
+    Status.DEGENERATE,
+    "The maximum is on the edge of the mean's range: some fitted mean is 0, 1 or infinite, so "
+    "standard errors do not apply. Use a link that cannot reach the edge: logit for proportions, "
+    "and otherwise log.",
+)
+_FLAT = Fault(
+    Status.NOT_POSITIVE_DEFINITE,
+    "The likelihood is level here but has no strict maximum, so the data do not determine every "
+    "coefficient under this link. Use the family's default link, or remove columns.",
+)
+
+
+def solve(model: Model, optimizer: Any, inputs: Inputs, max_steps: Array) -> Solved:
+    """The estimates. The constants are `Constants`, and whether the fit is exact."""
+    data, (family, rows, unit) = inputs.data, standardize(model, inputs)
+    design, total = data.design()
+    checks = data.value_checks(design) | {family.out_of_range: ~jnp.all(family.allows(rows.y))}
+    checks |= _number_checks(inputs)
+    theta, aliased = start(Likelihood(family, design, rows))
+    checks |= data.rank_checks(aliased)
+    if model.pearson:
+        checks[_SATURATED] = data.df_resid(aliased) <= 0
+    likelihood = Likelihood(family, design.without(aliased) if data.drop_aliased else design, rows)
+    if family.range(rows.y) is not None:
+        checks[_NO_START] = ~jnp.isfinite(likelihood.loss(theta))
+
+    if model.free_size:
+        problem, init = size.problem(likelihood, aliased), size.start(likelihood, theta)
+    elif model.firth:
+        problem, init = firth.problem(likelihood, aliased, total), theta
+    else:
+        problem, init = scoring.problem(likelihood, aliased), theta
+    end = minimize(problem, init, optimizer=optimizer, max_steps=max_steps, run=diagnose(checks).ok)
+
+    constants = Constants(design.units, total, aliased, end.x, end.point.root)
+    likelihood, theta, root = _split(model, likelihood, constants)
+    # The last Hessian is a step behind, which under these two links changes it by under √eps.
+    if model.firth or not (family.canonical and (model.least_squares or not family.link.power)):
+        root = with_derivatives(root, likelihood.information(theta, root))
+    return Solved(
+        diagnose(checks | _end_checks(likelihood, theta, end)),
+        estimates(model, inputs, likelihood, unit, constants, root),
+        (constants, exact(likelihood, theta) if model.pearson else jnp.array(False)),
+    )
+
+
+def formula(model: Model, inputs: Inputs, found: tuple[Constants, Array]) -> dict[str, Array]:
+    """The same estimates, for their derivatives."""
+    (family, rows, unit), constants = standardize(model, inputs), found[0]
+    X, (units, total, _, x, root) = inputs.data.X, constants
+    weights = inputs.data.row_weights() / total
+    likelihood = Likelihood(family, Design(X, weights, units, units.standardize(X, weights)), rows)
+    if model.free_size:
+        x = implicit(jax.grad(size.loss), x, root, likelihood)
+    elif model.firth:
+        x = implicit(firth.gradient, x, root, likelihood, root, total)
+    else:
+        # This design never forms a tall Z, which a gradient of the coefficients does not need.
+        lean = Likelihood(family, Design.in_units(X, weights, units), rows)
+        x = implicit(_gradient, x, root, lean)
+    constants = constants._replace(x=x)
+    likelihood, theta, root = _split(model, likelihood, constants)
+    root = with_derivatives(root, likelihood.information(theta, root))
+    return estimates(model, inputs, likelihood, unit, constants, root)
+
+
+def _gradient(theta: Array, likelihood: Likelihood) -> Array:
+    return likelihood.gradient(theta)
+
+
+def _split(
+    model: Model, likelihood: Likelihood, constants: Constants
+) -> tuple[Likelihood, Array, Array]:
+    """The likelihood at any estimated size, θ, and the inverse root of the Hessian in θ alone."""
+    x, root = constants.x, constants.root
+    if model.free_size:
+        return size.at(likelihood, x[-1]), x[:-1], root[:-1, :-1]
+    return likelihood, x, root
+
+
+def _number_checks(inputs: Inputs) -> dict[Fault, Array]:
+    checks = {}
+    if (dispersion := inputs.dispersion) is not None:
+        fault = Fault(Status.INVALID_INPUT, "dispersion must be positive and finite.")
+        checks[fault] = ~((dispersion > 0) & (dispersion < jnp.inf))
+    if inputs.size is not None:
+        fault = Fault(Status.INVALID_INPUT, "size must be positive. Omit it to estimate it.")
+        checks[fault] = ~(inputs.size > 0)
+    return checks
+
+
+def _end_checks(likelihood: Likelihood, theta: Array, end: Solution) -> dict[Fault, Array]:
+    family = likelihood.family
+    checks = end.checks(family.separated, _UNFINISHED)
+    if family.range(likelihood.rows.y) is not None:
+        checks[_ON_THE_EDGE] = likelihood.outside(theta)
+    return checks | end.checks(_FLAT)
