@@ -1,10 +1,13 @@
 """What all fitted models share, and what those with a likelihood add."""
 
+from typing import Self
+
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jstat.core.result import per_fit
+from jstat.core.status import Fault
 from jstat.inference.wald import Estimates
 
 
@@ -45,6 +48,10 @@ class Fit(Fitted):
     def bic(self) -> Array:
         """k log(nobs) − 2 loglik."""
         return jnp.log(self.nobs) * self._estimated() - 2 * self.loglik
+
+    def _ratio_checks(self, restricted: Self) -> dict[Fault, Array]:
+        """What this kind of fit adds to the checks of a likelihood-ratio test. It may raise."""
+        return {}
 
     def _footer(self) -> list[str]:
         return [f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"]

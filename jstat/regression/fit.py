@@ -74,6 +74,10 @@ class RegressionFit(Fitted):
     def _inverse_link(self) -> Callable[[Array], Array]:
         return lambda eta: eta
 
+    def _mean_ends(self, eta: Array) -> Array:
+        """Intervals of the linear predictor, `(n, 2)`, as intervals of the mean."""
+        return eta
+
     def _row_fit(self, y: Array, eta: Array) -> RowFit:
         """What `diagnostics` needs of the model. It needs `_misfit` too."""
         raise ValueError(f"Diagnostics are for fits by ols and glm, not for: {self._title()}.")
@@ -100,7 +104,7 @@ class RegressionFit(Fitted):
 
         def ends(fit: RegressionFit, X: Array, offset: Array | None) -> Array:
             eta = fit._interval(fit._predictor(X, offset), fit._predictor_stderr(X), level)
-            return jnp.sort(fit._inverse_link()(eta))
+            return fit._mean_ends(eta)
 
         return guard(self.ok, ends, self, X, offset)
 

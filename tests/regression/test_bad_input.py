@@ -92,7 +92,7 @@ def test_faults_of_one_estimator():
     ("options", "message"),
     [
         ({"family": "logistic"}, "family must be one of 'binomial', 'poisson'"),
-        ({"link": "log"}, "link must be one of"),
+        ({"link": "inverse"}, "For the binomial family, link must be one of"),
         ({"optimizer": "lbfgs"}, "optimizer must be an optax optimizer"),
         ({"max_steps": 0}, "max_steps must be a positive integer"),
     ],

@@ -130,6 +130,7 @@ def _likelihood_ratio(full: Fit, restricted: Fit) -> HypothesisTest:
     diagnosis = diagnose(
         inherited("full", full)
         | inherited("restricted", restricted)
+        | full._ratio_checks(restricted)
         | {
             _OTHER_DATA: jnp.abs(full.nobs - restricted.nobs) > 16 * eps(gain) * full.nobs,
             _NOT_SMALLER: df <= 0,

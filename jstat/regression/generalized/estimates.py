@@ -3,108 +3,125 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jstat.core.precision import eps
+from jstat.core.status import Fault
 from jstat.inference.covariance import safe_sqrt
-from jstat.linalg.design import Units
-from jstat.regression.fit import coefficient_table
+from jstat.inference.estimate import Found
+from jstat.linalg.cholesky import with_derivatives
+from jstat.regression.data import Data
+from jstat.regression.fit import coefficient_table, uncentered
 from jstat.regression.generalized import size
 from jstat.regression.generalized.model import Inputs, Model
 from jstat.regression.generalized.scoring import Likelihood
 
 
-class Constants(NamedTuple):
-    """What the solver found.
+class Fitting(NamedTuple):
+    """A solution in standard units.
 
     Attributes:
-        units: Those of the design.
+        likelihood: The likelihood, at any estimated size.
+        theta: The coefficients.
+        root: The inverse root of their expected information.
+        aliased: Which were dropped.
         total: The sum of the rows' weights.
-        aliased: Which coefficients were dropped.
-        x: θ, and then the overdispersion if it was estimated.
-        root: The inverse root of the Hessian in x.
+        unit: The unit of y.
     """
 
-    units: Units
-    total: Array
-    aliased: Array
-    x: Array
+    likelihood: Likelihood
+    theta: Array
     root: Array
+    aliased: Array
+    total: Array
+    unit: Array
 
 
-def estimates(
-    model: Model,
-    inputs: Inputs,
-    likelihood: Likelihood,
-    unit: Array,
-    constants: Constants,
-    root: Array,
-) -> dict[str, Array]:
-    """The floating fields of a fit. `root` is the inverse root of the expected information."""
-    family, data = likelihood.family, inputs.data
-    units, total, aliased, x, _ = constants
-    theta, power = x[: len(aliased)], family.dispersion_power or 0
-
-    def total_of(term: Any) -> Array:
-        return total * likelihood.sum(lambda _, weights, *row: weights @ term(*row), theta)
+def estimates(model: Model, inputs: Inputs, fitting: Fitting) -> Found:
+    """The checks on the covariance, and the floating fields of a fit."""
+    likelihood, theta, root, aliased, total, unit = fitting
+    family, data, units = likelihood.family, inputs.data, likelihood.design.units
+    power, checks, meat = family.dispersion_power or 0, dict[Fault, Array](), None
 
     dispersion = None if inputs.dispersion is None else inputs.dispersion * unit**-power
     if model.pearson:
-        squares = total_of(lambda y, eta: family.pearson(y, eta) ** 2)
-        dispersion = squares / data.df_resid(aliased)
-    # Least squares has its likelihood at the maximum over the dispersion too.
-    at = squares / data.nobs() if model.pearson and model.least_squares else dispersion
-    loglik, deviance = _loglik_and_deviance(likelihood, inputs, theta, total, at)
-    if family.dispersion_power is not None:
-        loglik -= data.nobs() * jnp.log(unit)
-    elif dispersion is not None:
-        loglik = jnp.where(model.pearson | (dispersion != 1), jnp.nan, loglik)
+        dispersion = total * _mean_square(likelihood, theta) / data.df_resid(aliased)
+    loglik, deviance = _loglik_and_deviance(model, data, fitting, dispersion)
 
     eta_unit = unit ** (family.link.power or 0)
-    spread = safe_sqrt((1 if dispersion is None else dispersion) / total) * eta_unit
-    fields = coefficient_table(units, units.restore(theta) * eta_unit, root, spread, aliased) | {
+    spread = lax.rsqrt(total) if dispersion is None else safe_sqrt(dispersion / total)
+    if data.sandwich is not None:
+        root, (meat, checks) = _sandwich(data, fitting)
+        spread = jnp.ones_like(total)
+    params = units.restore(theta) * eta_unit
+    fields = coefficient_table(units, params, root, spread * eta_unit, aliased, meat) | {
         "loglik": loglik,
         "deviance": deviance * unit**power,
         "dispersion": jnp.ones_like(total) if dispersion is None else dispersion * unit**power,
     }
     if model.free_size:
-        held = x[-1] <= size.floor(x)
-        information = jnp.where(held, 1, total * size.information(likelihood, theta))
-        found = likelihood.family.size  # type: ignore[attr-defined]
-        fields["size"] = jnp.where(held, jnp.inf, found)
-        fields["size_stderr"] = jnp.where(held, jnp.nan, found / jnp.sqrt(information))
-    elif inputs.size is not None:
-        fields["size"] = inputs.size
-    return fields
+        return checks, fields | size.fields(likelihood, theta, total)
+    return checks, fields | {"size": inputs.size, "size_stderr": None}
 
 
-def exact(likelihood: Likelihood, theta: Array) -> Array:
+def is_exact(likelihood: Likelihood, theta: Array) -> Array:
     """Whether the residuals are all rounding error."""
 
-    def sums(_: Array, weights: Array, y: Array, eta: Array) -> tuple[Array, Array]:
+    def noise(_: Array, weights: Array, y: Array, eta: Array) -> Array:
         size = likelihood.family.reach(y, eta) + jnp.abs(eta)
-        noise = (16 * eps(eta) * size) ** 2 * likelihood.family.weight(eta)
-        return weights @ likelihood.family.pearson(y, eta) ** 2, weights @ noise
+        return weights @ (size**2 * likelihood.family.weight(eta))
 
-    return jnp.less_equal(*likelihood.sum(sums, theta))
+    return _mean_square(likelihood, theta) <= (8 * eps(theta)) ** 2 * likelihood.sum(noise, theta)
+
+
+def _mean_square(likelihood: Likelihood, theta: Array) -> Array:
+    pearson = likelihood.family.pearson
+    return likelihood.sum(lambda _, weights, y, eta: weights @ pearson(y, eta) ** 2, theta)
 
 
 def _loglik_and_deviance(
-    likelihood: Likelihood, inputs: Inputs, theta: Array, total: Array, dispersion: Array | None
+    model: Model, data: Data, fitting: Fitting, dispersion: Array | None
 ) -> tuple[Array, Array]:
-    family = likelihood.family
-    dispersion = None if family.dispersion_power is None else dispersion
+    family = fitting.likelihood.family
+    measured, variance = family.dispersion_power is not None, None
+    if dispersion is not None and measured:
+        variance = jnp.where(dispersion == 0, 1, dispersion)
+        if model.least_squares and model.pearson:  # whose likelihood is maximized over it too
+            variance *= data.df_resid(fitting.aliased) / data.nobs()
 
     def sums(_: Array, weights: Array, y: Array, eta: Array, precision: Any) -> tuple[Array, Array]:
-        counts = weights * total
+        counts = weights * fitting.total
         deviance = counts @ family.deviance(y, eta)
         if precision is not None:
             precision = jnp.where(precision == 0, 1, precision)
             counts /= precision
-        if dispersion is not None:
-            precision = (1 if precision is None else precision) / jnp.where(perfect, 1, dispersion)
+        if variance is not None:
+            precision = (1 if precision is None else precision) / variance
         return counts @ family.loglik(y, eta, precision), deviance
 
-    perfect = dispersion is not None and dispersion == 0
-    loglik, deviance = likelihood.sum(sums, theta, inputs.data.weights)
-    return loglik if dispersion is None else jnp.where(perfect, jnp.inf, loglik), deviance
+    loglik, deviance = fitting.likelihood.sum(sums, fitting.theta, data.weights)
+    if measured:
+        loglik = jnp.where(dispersion == 0, jnp.inf, loglik - data.nobs() * jnp.log(fitting.unit))
+    elif dispersion is not None:  # no law of counts has that variance
+        loglik = jnp.where(model.pearson | (dispersion != 1), jnp.nan, loglik)
+    return loglik, deviance
+
+
+def _sandwich(data: Data, fitting: Fitting) -> tuple[Array, tuple[Array, dict[Fault, Array]]]:
+    """The inverse root of the observed Hessian, and the meat in that basis with its checks."""
+    assert data.sandwich is not None
+    likelihood, theta, root = fitting[:3]
+    family, weights, units = likelihood.family, likelihood.design.weights, likelihood.design.units
+    bread = root if family.canonical else with_derivatives(root, likelihood.hessian(theta, root))
+    Z = units.standardize(data.X, weights)
+    eta = likelihood.rows.predictor(family, theta @ Z, weights)
+    # An exact fit has no noise, and the pattern of its rounding errors means nothing.
+    slopes = jnp.where(is_exact(likelihood, theta), 0, family.slope(likelihood.rows.y, eta))
+    share = (1 if data.weights is None else data.weights) / fitting.total
+    return bread, data.sandwich.meat(
+        uncentered(units, bread),
+        bread.T @ Z * (share * slopes),
+        data.frequencies(),
+        lambda: share * family.weight(eta) * jnp.sum((root.T @ Z) ** 2, axis=0),
+        jnp.sum(~fitting.aliased),
+    )

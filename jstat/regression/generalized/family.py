@@ -38,7 +38,9 @@ class Range(NamedTuple):
 
 
 class Family(Record, abc.ABC):
-    """A family under one link. A row's loss is its −log-likelihood at dispersion 1, less a constant.
+    """A family under one link.
+
+    A row's loss is its negative log-likelihood at dispersion 1, up to a constant.
 
     Attributes:
         link: The link.

@@ -1,29 +1,47 @@
 """The result of `glm`."""
 
 from collections.abc import Callable
+from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jstat.core.inputs import check_level
 from jstat.core.record import static
+from jstat.core.status import Fault, Status
 from jstat.core.tables import number
-from jstat.regression.fit import RegressionFit
+from jstat.inference.covariance import safe_sqrt
+from jstat.inference.fit import Fit
+from jstat.regression.fit import RegressionFit, RowFit
+from jstat.regression.generalized.family import Family
 from jstat.regression.generalized.links import LINKS
 from jstat.regression.generalized.model import Model
 
+_OTHER_VARIANCE = Fault(
+    Status.INVALID_INPUT,
+    "The fits were given different sizes or dispersions, so are not nested. Give both the same.",
+)
+_QUASI = Fault(
+    Status.INVALID_INPUT,
+    "Counts with a dispersion other than 1 have no likelihood. Use a Wald test.",
+)
 
-class GLMFit(RegressionFit):
+
+class GLMFit(RegressionFit, Fit):
     """A fitted generalized linear model.
 
-    Its tests and intervals use Student's t if the dispersion was estimated, and else the normal law.
+    Its tests and intervals use Student's t if the dispersion was estimated, else the normal law.
 
     Attributes:
         deviance: Twice the log-likelihood ratio against the saturated model, at dispersion 1.
         dispersion: φ, in the variance φ V(μ) / weight.
-        exact: Whether an estimated dispersion is all rounding error.
+        exact: Whether the errors are estimated from residuals that are all rounding error.
         size: The negative binomial size, or None in other families. An estimate of infinity marks
             data with no overdispersion, whose fit is Poisson's.
         size_stderr: The standard error of an estimated size, which is NaN at infinity. Else None.
+        family: The family's name.
+        link: The link's name.
         has_offset: Whether the fit had an offset, so that a prediction needs one too.
     """
 
@@ -32,33 +50,81 @@ class GLMFit(RegressionFit):
     exact: Array
     size: Array | None
     size_stderr: Array | None
+    family: str = static()
+    link: str = static()
     model: Model = static()
     has_offset: bool = static()
 
-    @property
-    def family(self) -> str:
-        """The family's name."""
-        return self.model.family
-
-    @property
-    def link(self) -> str:
-        """The link's name."""
-        return self.model.link
-
     def predict(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Array:
         """The fitted mean for each row of `X`, `(n, p)`."""
+        return self._mean_at(*self._rows_with_offset(X, offset))
+
+    def mean_interval(
+        self, X: ArrayLike, level: float = 0.95, *, offset: ArrayLike | None = None
+    ) -> Array:
+        """The confidence interval of the mean at each row of `X`, `(n, 2)`.
+
+        It is the Wald interval of the linear predictor, cut to its range and mapped to the mean.
+        """
+        check_level(level)
+        return self._mean_interval(*self._rows_with_offset(X, offset), level)
+
+    def _rows_with_offset(self, X: ArrayLike, offset: ArrayLike | None) -> list[Any]:
         if self.has_offset and offset is None:
-            raise ValueError("The fit had an offset, so predict needs one. Pass zeros to omit it.")
-        return self._predict(X, offset)
+            raise ValueError("The fit had an offset, so this needs one. Pass zeros to omit it.")
+        return self._new_rows(X, offset=offset)
+
+    def _family(self) -> Family:
+        return self.model.bind(jnp.ones_like(self.deviance), self.size)
 
     def _inverse_link(self) -> Callable[[Array], Array]:
         return LINKS[self.link].mean
+
+    def _mean_ends(self, eta: Array) -> Array:
+        link, ends = LINKS[self.link], self._family().range(eta)
+        if (link.power or 0) >= 0:
+            return link.mean(eta if ends is None else jnp.clip(eta, ends.low, ends.high))
+        # The mean falls as η rises, from a pole at 0.
+        pole = eta <= 0 if ends else (eta[..., :1] <= 0) & (eta[..., 1:] >= 0)
+        beyond = jnp.array([jnp.inf, jnp.inf if ends else -jnp.inf], eta.dtype)
+        return jnp.where(pole, beyond, link.mean(jnp.where(pole, 1, eta)))[..., ::-1]
+
+    def _row_fit(self, y: Array, eta: Array) -> RowFit:
+        family = self._family()
+        pearson = family.pearson(y, eta)
+        deviance = jnp.sign(pearson) * safe_sqrt(family.deviance(y, eta))
+        return RowFit(family.weight(eta), pearson, deviance)
+
+    def _misfit(self) -> tuple[Array, Array]:
+        return self.deviance / self.dispersion, jnp.sqrt(self.dispersion)
+
+    def _ratio_checks(self, restricted: Any) -> dict[Fault, Array]:
+        if self.model._replace(free_size=False) != restricted.model._replace(free_size=False):
+            raise ValueError(
+                "full and restricted must have the same family, link, firth and kind of "
+                "dispersion, or they are not nested in the interior of one model."
+            )
+        if restricted.model.free_size > self.model.free_size:
+            raise ValueError("restricted estimates its size, so full must too.")
+        if self.model.firth:
+            raise ValueError("Firth's estimates do not maximize the likelihood. Use a Wald test.")
+        if self.model.pearson and not self.model.least_squares:
+            raise ValueError(
+                "Pearson's dispersion does not maximize the likelihood, and differs between the "
+                "fits. Use an F test, or give both fits the same known dispersion."
+            )
+        differ = (
+            jnp.array(False) if self.model.pearson else self.dispersion != restricted.dispersion
+        )
+        if self.size is not None and not self.model.free_size:
+            differ |= self.size != restricted.size
+        return {_OTHER_VARIANCE: differ, _QUASI: jnp.isnan(self.loglik)}
 
     def _estimated(self) -> Array:
         return super()._estimated() + self.model.free_size
 
     def _wald_df(self) -> Array | None:
-        return self.df_resid if self.model.pearson else None
+        return self.errors.df(self.df_resid) if self.model.pearson else None
 
     def _title(self) -> str:
         family, link = (name.replace("_", " ") for name in (self.family, self.link))

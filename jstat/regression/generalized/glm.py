@@ -31,6 +31,9 @@ def glm(
     intercept: bool = True,
     weights: ArrayLike | None = None,
     freq_weights: ArrayLike | None = None,
+    cov: str | None = None,
+    clusters: ArrayLike | None = None,
+    lags: int | None = None,
     aliased: str = "fail",
     optimizer: optax.GradientTransformation | None = None,
     max_steps: int = 100,
@@ -65,6 +68,10 @@ def glm(
         intercept: Whether to add an intercept, as the first parameter.
         weights: Precisions, `(n,)`. For the binomial family, the trials behind each proportion.
         freq_weights: How often each row occurs, `(n,)`. A row with weight 0 may hold NaN.
+        cov: As for `ols`. The bread of a sandwich is the observed Hessian, and its leverages are
+            those of W.
+        clusters: As for `ols`.
+        lags: As for `ols`.
         aliased: What to do with a column that is a combination of earlier ones: `"fail"`, or
             `"drop"` it as R does.
         optimizer: An optax optimizer to use in place of Newton's method.
@@ -92,17 +99,24 @@ def glm(
         weights=weights,
         freq_weights=freq_weights,
         offset=offset,
+        cov=cov,
+        clusters=clusters,
+        lags=lags,
     )
-    if dispersion is not None:
-        dispersion = None if model.pearson else as_numbers(data.y.dtype, dispersion=dispersion)[0]
-    if size is not None:
-        [size] = as_numbers(data.y.dtype, size=size)
-    return deliver(_glm(Inputs(data, dispersion, size), max_steps, model, optimizer), check)  # type: ignore[arg-type]
+    if firth and data.sandwich is not None:
+        raise ValueError("firth=True has only the classical covariance. Omit cov and clusters.")
+
+    def number(name: str, value: Any) -> Array | None:
+        return None if value is None else as_numbers(data.y.dtype, **{name: value})[0]
+
+    known = None if model.pearson else dispersion
+    inputs = Inputs(data, number("dispersion", known), number("size", size))
+    return deliver(_glm(inputs, max_steps, model, optimizer), check)
 
 
 @compiled(static_argnums=(2, 3))
 def _glm(inputs: Inputs, max_steps: Array, model: Model, optimizer: Any) -> GLMFit:
-    diagnosis, estimates, (constants, exact) = estimate(
+    diagnosis, estimates, constants = estimate(
         functools.partial(solve, model, optimizer),
         functools.partial(formula, model),
         inputs,
@@ -110,9 +124,11 @@ def _glm(inputs: Inputs, max_steps: Array, model: Model, optimizer: Any) -> GLMF
     )
     return GLMFit(
         diagnosis=diagnosis,
-        exact=exact & diagnosis.ok,
+        exact=constants.exact & diagnosis.ok,
+        family=model.family,
+        link=model.link,
         model=model,
         has_offset=inputs.data.offset is not None,
         **inputs.data.shape_fields(constants.aliased),
-        **{"size": None, "size_stderr": None} | estimates,
+        **estimates,
     )

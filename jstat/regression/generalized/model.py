@@ -64,6 +64,13 @@ class Model(NamedTuple):
         measured = dispersion is None and kind.dispersion_power is not None
         return cls(family, link, measured or isinstance(dispersion, str), free_size, bool(firth))
 
+    def bind(self, level: Array, size: Array | None) -> Family:
+        """The family under its link. A size that is not yet known starts at 1."""
+        kind, link = FAMILIES[self.family], LINKS[self.link]
+        if kind is not NegativeBinomial:
+            return kind(link, level)
+        return NegativeBinomial(link, level, jnp.ones_like(level) if size is None else capped(size))
+
     @property
     def least_squares(self) -> bool:
         return (self.family, self.link) == ("gaussian", "identity")
@@ -101,11 +108,8 @@ def standardize(model: Model, inputs: Inputs) -> tuple[Family, Rows, Array]:
         y, level = y / unit, level / unit
         if link.power is None:
             offset = (jnp.zeros_like(y) if offset is None else offset) - jnp.log(unit)
-        elif offset is not None:
+        elif data.offset is not None:
             offset = usable(weights, data.offset * unit**-link.power)
     ordinary = kind.allows(y) & (usable(weights, y) == y)
     rows = Rows(jnp.where((weights != 0) | ordinary, y, 1), offset)
-    if kind is not NegativeBinomial:
-        return kind(link, level), rows, unit
-    size = jnp.ones_like(level) if inputs.size is None else capped(inputs.size)
-    return NegativeBinomial(link, level, size), rows, unit
+    return model.bind(level, inputs.size), rows, unit

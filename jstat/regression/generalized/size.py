@@ -21,14 +21,9 @@ from jstat.regression.generalized.scoring import Likelihood
 _MAX_STEP = 2  # in u
 
 
-def floor(like: Array) -> float:
-    """The least u that is told apart from 0. Below it, second derivatives cancel."""
-    return eps(like, 2 / 3)
-
-
 def at(likelihood: Likelihood, u: Array) -> Likelihood:
     """The likelihood in θ at this u, which is Poisson's at the floor."""
-    size = jnp.where(u <= floor(u), capped(jnp.full_like(u, jnp.inf)), _size(likelihood, u))
+    size = jnp.where(u <= _floor(u), _endless(u), _size(likelihood, u))
     return dataclasses.replace(likelihood, family=_sized(likelihood, size))
 
 
@@ -74,7 +69,7 @@ def problem(likelihood: Likelihood, aliased: Array) -> Problem:
         coupling = mixed @ point.root
         net_slope = slope - coupling @ (point.grad @ point.root)
         net_curvature = jnp.maximum(curvature - coupling @ coupling, jnp.abs(net_slope) / _MAX_STEP)
-        held = (u <= floor(u)) & (net_slope >= 0)
+        held = (u <= _floor(u)) & (net_slope >= 0)
         spread = jnp.where(held, 0, lax.rsqrt(net_curvature))
         column = jnp.append(-point.root @ coupling, 1) * spread
         return Point(
@@ -89,21 +84,35 @@ def problem(likelihood: Likelihood, aliased: Array) -> Problem:
         examine,
         lambda x: loss(x, likelihood),
         lambda _, point: point.root,
-        lambda x: x.at[-1].max(floor(x)),
+        lambda x: x.at[-1].max(_floor(x)),
     )
 
 
-def information(likelihood: Likelihood, theta: Array) -> Array:
-    """The mean observed information on log size, at fixed means."""
-    family: Any = likelihood.family
+def fields(likelihood: Likelihood, theta: Array, total: Array) -> dict[str, Array]:
+    """The estimated size, and its standard error from the observed information at fixed means."""
+    size = likelihood.family.size  # type: ignore[attr-defined]
 
     def block(_: Array, weights: Array, y: Array, eta: Array) -> Array:
         def surprise(change: Array) -> Array:
-            return _sized(likelihood, family.size * (1 + change)).surprise(y, eta)
+            return _sized(likelihood, size * (1 + change)).surprise(y, eta)
 
-        return weights @ _two_derivatives(surprise, jnp.zeros_like(family.size))[2]
+        return weights @ _two_derivatives(surprise, jnp.zeros_like(size))[2]
 
-    return likelihood.sum(block, theta)
+    poisson = size == _endless(size)
+    information = jnp.where(poisson, 1, total * likelihood.sum(block, theta))
+    return {
+        "size": jnp.where(poisson, jnp.inf, size),
+        "size_stderr": jnp.where(poisson, jnp.nan, size * lax.rsqrt(information)),
+    }
+
+
+def _floor(like: Array) -> float:
+    """The least u that is told apart from 0. Below it, second derivatives cancel."""
+    return eps(like, 2 / 3)
+
+
+def _endless(like: Array) -> Array:
+    return capped(jnp.full_like(like, jnp.inf))
 
 
 def _size(likelihood: Likelihood, u: Array) -> Array:

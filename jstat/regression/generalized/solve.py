@@ -1,6 +1,6 @@
 """The fit of a generalized linear model: its values, its faults and its derivatives."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,11 @@ from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.estimate import Solved
 from jstat.inference.faults import not_converged
 from jstat.linalg.cholesky import with_derivatives
-from jstat.linalg.design import Design
+from jstat.linalg.design import Design, Units
 from jstat.optim.driver import Solution, minimize
 from jstat.optim.implicit import implicit
 from jstat.regression.generalized import firth, scoring, size
-from jstat.regression.generalized.estimates import Constants, estimates, exact
+from jstat.regression.generalized.estimates import Fitting, estimates, is_exact
 from jstat.regression.generalized.model import Inputs, Model, standardize
 from jstat.regression.generalized.scoring import Likelihood
 from jstat.regression.generalized.start import start
@@ -46,8 +46,28 @@ _FLAT = Fault(
 )
 
 
+class Constants(NamedTuple):
+    """What the solver found.
+
+    Attributes:
+        units: Those of the design.
+        total: The sum of the rows' weights.
+        aliased: Which coefficients were dropped.
+        x: θ, and then the overdispersion if it was estimated.
+        root: The inverse root of the Hessian in x.
+        exact: Whether the covariance rests on residuals that are all rounding error.
+    """
+
+    units: Units
+    total: Array
+    aliased: Array
+    x: Array
+    root: Array
+    exact: Array
+
+
 def solve(model: Model, optimizer: Any, inputs: Inputs, max_steps: Array) -> Solved:
-    """The estimates. The constants are `Constants`, and whether the fit is exact."""
+    """Check the data, find a start, and maximize the likelihood."""
     data, (family, rows, unit) = inputs.data, standardize(model, inputs)
     design, total = data.design()
     checks = data.value_checks(design) | {family.out_of_range: ~jnp.all(family.allows(rows.y))}
@@ -68,23 +88,29 @@ def solve(model: Model, optimizer: Any, inputs: Inputs, max_steps: Array) -> Sol
         problem, init = scoring.problem(likelihood, aliased), theta
     end = minimize(problem, init, optimizer=optimizer, max_steps=max_steps, run=diagnose(checks).ok)
 
-    constants = Constants(design.units, total, aliased, end.x, end.point.root)
-    likelihood, theta, root = _split(model, likelihood, constants)
-    # The last Hessian is a step behind, which under these two links changes it by under √eps.
+    likelihood, theta, root = _split(model, likelihood, end.x, end.point.root)
+    # The last Hessian is one step of under √eps behind, which is near enough for these fits.
     if model.firth or not (family.canonical and (model.least_squares or not family.link.power)):
         root = with_derivatives(root, likelihood.information(theta, root))
+    degenerate, fields = estimates(
+        model, inputs, Fitting(likelihood, theta, root, aliased, total, unit)
+    )
+    uses_residuals = model.pearson or data.sandwich is not None
+    exact = is_exact(likelihood, theta) if uses_residuals else jnp.array(False)
     return Solved(
-        diagnose(checks | _end_checks(likelihood, theta, end)),
-        estimates(model, inputs, likelihood, unit, constants, root),
-        (constants, exact(likelihood, theta) if model.pearson else jnp.array(False)),
+        diagnose(checks | _end_checks(likelihood, theta, end) | degenerate),
+        fields,
+        Constants(design.units, total, aliased, end.x, end.point.root, exact),
     )
 
 
-def formula(model: Model, inputs: Inputs, found: tuple[Constants, Array]) -> dict[str, Array]:
+def formula(model: Model, inputs: Inputs, constants: Constants) -> dict[str, Array]:
     """The same estimates, for their derivatives."""
-    (family, rows, unit), constants = standardize(model, inputs), found[0]
-    X, (units, total, _, x, root) = inputs.data.X, constants
-    weights = inputs.data.row_weights() / total
+    (family, rows, unit), (units, total, aliased, x, root, _) = (
+        standardize(model, inputs),
+        constants,
+    )
+    X, weights = inputs.data.X, inputs.data.row_weights() / total
     likelihood = Likelihood(family, Design(X, weights, units, units.standardize(X, weights)), rows)
     if model.free_size:
         x = implicit(jax.grad(size.loss), x, root, likelihood)
@@ -94,10 +120,9 @@ def formula(model: Model, inputs: Inputs, found: tuple[Constants, Array]) -> dic
         # This design never forms a tall Z, which a gradient of the coefficients does not need.
         lean = Likelihood(family, Design.in_units(X, weights, units), rows)
         x = implicit(_gradient, x, root, lean)
-    constants = constants._replace(x=x)
-    likelihood, theta, root = _split(model, likelihood, constants)
+    likelihood, theta, root = _split(model, likelihood, x, root)
     root = with_derivatives(root, likelihood.information(theta, root))
-    return estimates(model, inputs, likelihood, unit, constants, root)
+    return estimates(model, inputs, Fitting(likelihood, theta, root, aliased, total, unit))[1]
 
 
 def _gradient(theta: Array, likelihood: Likelihood) -> Array:
@@ -105,10 +130,9 @@ def _gradient(theta: Array, likelihood: Likelihood) -> Array:
 
 
 def _split(
-    model: Model, likelihood: Likelihood, constants: Constants
+    model: Model, likelihood: Likelihood, x: Array, root: Array
 ) -> tuple[Likelihood, Array, Array]:
     """The likelihood at any estimated size, θ, and the inverse root of the Hessian in θ alone."""
-    x, root = constants.x, constants.root
     if model.free_size:
         return size.at(likelihood, x[-1]), x[:-1], root[:-1, :-1]
     return likelihood, x, root

@@ -75,7 +75,7 @@ def _valid_step(likelihood: Likelihood, working: Array, weight: Array) -> tuple[
         )
 
     blank = jnp.zeros(design.width, y.dtype)
-    first = working, weight, blank, blank != 0, jnp.int32(0), jnp.array(True)
+    first: tuple[Array, ...] = working, weight, blank, blank != 0, jnp.int32(0), jnp.array(True)
     _, _, theta, aliased, _, _ = lax.while_loop(lambda state: state[-1], again, first)
     return theta, aliased
 

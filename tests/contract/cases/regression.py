@@ -45,10 +45,6 @@ def missing(data):
     return data | {"X": np.where(np.arange(2) == 1, np.nan, data["X"])}
 
 
-def _separated(data):
-    return data | {"X": np.column_stack([data["X"][:, 0], data["y"] < 0.5]), "y": data["y"].round()}
-
-
 def _case(estimator, draw, spoil, status, unmasked=(), **fixed):
     def call(data, **options):
         return getattr(jstat, estimator)(**data, **fixed, **options)
@@ -59,7 +55,6 @@ def _case(estimator, draw, spoil, status, unmasked=(), **fixed):
 
 gaussian = regression(lambda rng, eta: rng.normal(eta))
 
-# Responses stay off the edge of their range, which finite differences would step over.
 CASES = {
     "ols": _case("ols", gaussian, collinear, Status.RANK_DEFICIENT),
     "weighted ols": _case(
@@ -68,20 +63,5 @@ CASES = {
         missing,
         Status.NON_FINITE,
         unmasked=("weights",),
-    ),
-    "binomial glm": _case(
-        "glm",
-        regression(lambda rng, eta: 0.1 + 0.8 * (rng.logistic(eta) > 0)),
-        _separated,
-        Status.SEPARATED,
-        family="binomial",
-    ),
-    "poisson glm": _case(
-        "glm",
-        regression(lambda rng, eta: 0.1 + rng.poisson(np.exp(eta)), weights=(1, 2), offset=(0, 1)),
-        missing,
-        Status.NON_FINITE,
-        unmasked=("weights",),
-        family="poisson",
     ),
 }

@@ -1,0 +1,48 @@
+import numpy as np
+
+from jstat import Status
+from tests.contract.cases.regression import _case, collinear, missing, regression
+
+
+def _separated(data):
+    return data | {"X": np.column_stack([data["X"][:, 0], data["y"] < 0.5]), "y": data["y"].round()}
+
+
+def _negative(data):
+    return data | {"y": -data["y"]}
+
+
+# Responses stay off the edge of their range, which finite differences would step over.
+_proportions = regression(lambda rng, eta: 0.1 + 0.8 * (rng.logistic(eta) > 0))
+
+CASES = {
+    "binomial glm": _case("glm", _proportions, _separated, Status.SEPARATED, family="binomial"),
+    "poisson glm": _case(
+        "glm",
+        regression(lambda rng, eta: 0.1 + rng.poisson(np.exp(eta)), weights=(1, 2), offset=(0, 1)),
+        missing,
+        Status.NON_FINITE,
+        unmasked=("weights",),
+        family="poisson",
+    ),
+    "gamma glm with a sandwich": _case(
+        "glm",
+        regression(lambda rng, eta: rng.gamma(4, np.exp(eta)), weights=(1, 2)),
+        _negative,
+        Status.INVALID_INPUT,
+        unmasked=("weights",),
+        family="gamma",
+        link="identity",
+        cov="HC3",
+    ),
+    "negative binomial glm": _case(
+        "glm",
+        regression(lambda rng, eta: 0.1 + rng.poisson(rng.gamma(2, 2 * np.exp(eta)))),
+        _negative,
+        Status.INVALID_INPUT,
+        family="negative_binomial",
+    ),
+    "Firth's glm": _case(
+        "glm", _proportions, collinear, Status.RANK_DEFICIENT, family="binomial", firth=True
+    ),
+}
