@@ -10,6 +10,8 @@ from jax import Array, lax
 from jstat.core.inputs import check_count
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status
+from jstat.optim.linearization import Linearization
+from jstat.optim.marquardt import levenberg_marquardt
 from jstat.optim.second_order import newton, no_worse
 
 
@@ -22,6 +24,7 @@ class Point(NamedTuple):
         root: T with T Tᵀ the inverse Hessian, `(k, k)`.
         error: The distance to the solution, in a measure that is free of units.
         status: `Status.OK`, or why there is no point in going on.
+        memory: Anything else that the problem wants back, with the next point or at the end.
     """
 
     value: Array
@@ -29,6 +32,7 @@ class Point(NamedTuple):
     root: Array
     error: Array
     status: Array
+    memory: Any = None
 
     @property
     def step(self) -> Array:
@@ -45,12 +49,16 @@ class Problem(NamedTuple):
         information_root: Maps the parameters and their `Point` to the inverse root of the expected
             information, if the problem has one.
         project: Maps the parameters to the nearest that are allowed.
+        memory: The `memory` of the blank `Point` that comes before the first.
+        linearization: Maps a `Point` to its residuals, if the loss is a sum of their squares.
     """
 
     examine: Callable[[Array, Point], Point]
     loss: Any = None
     information_root: Callable[[Array, Point], Array] | None = None
     project: Callable[[Array], Array] = lambda x: x
+    memory: Any = None
+    linearization: Callable[[Point], Linearization] | None = None
 
 
 class Solution(NamedTuple):
@@ -101,26 +109,29 @@ def minimize(
     Args:
         problem: What to minimize.
         init: Where to start.
-        optimizer: Any optax optimizer, or None for `newton`.
+        optimizer: Any optax optimizer, or None for `newton`. For a problem with residuals,
+            None is `levenberg_marquardt`.
         max_steps: How many evaluations to allow.
         run: False for input already known to be bad, so that it does not hold up its batch.
     """
     tight, loose = eps(init, 0.5), eps(init, 0.25)
     zero, k = jnp.zeros((), init.dtype), len(init)
     unfinished = jnp.int32(Status.NOT_CONVERGED.value)
-    blank = Point(
-        zero, jnp.zeros_like(init), jnp.zeros((k, k), init.dtype), zero + jnp.inf, unfinished
-    )
+    no_root = jnp.zeros((k, k), init.dtype)
+    blank = Point(zero, jnp.zeros_like(init), no_root, zero + jnp.inf, unfinished, problem.memory)
     if optimizer is None:
-        solver, unit = newton(), jnp.ones_like(init)
+        solver = newton() if problem.linearization is None else levenberg_marquardt()
+        unit = jnp.ones_like(init)
     else:
-        # Newton's method ignores units. Other optimizers see each parameter in units of the
+        # Those two ignore units. Other optimizers see each parameter in units of the
         # standard error that one observation would give it.
         solver = optax.with_extra_args_support(optimizer)
         unit = jnp.linalg.norm(problem.examine(init, blank).root, axis=1)
         unit = jnp.where(jnp.isfinite(unit) & (unit > 0), unit, 1)
 
-    def scaled_loss(u: Array, hessian_root: Any = None, information_root: Any = None) -> Array:
+    def scaled_loss(
+        u: Array, hessian_root: Any = None, information_root: Any = None, linearization: Any = None
+    ) -> Array:
         # Optax's line search rejects any extra argument that the loss does not name, and in
         # 64-bit mode it widens float32 points.
         return problem.loss(problem.project((u * unit).astype(unit.dtype)))
@@ -128,9 +139,11 @@ def minimize(
     def advance(state: _State) -> _State:
         x, previous = state.x, state.point
         point = problem.examine(x, previous)
-        roots = {"hessian_root": point.root / unit[:, None]}
+        extras: dict[str, Any] = {"hessian_root": point.root / unit[:, None]}
         if optimizer is not None and problem.information_root is not None:
-            roots["information_root"] = problem.information_root(x, point) / unit[:, None]
+            extras["information_root"] = problem.information_root(x, point) / unit[:, None]
+        if problem.linearization is not None:
+            extras["linearization"] = problem.linearization(point).in_units(unit)
         updates, optimizer_state = solver.update(
             point.grad * unit,
             state.optimizer,
@@ -138,7 +151,7 @@ def minimize(
             value=point.value,
             grad=point.grad * unit,
             value_fn=scaled_loss,
-            **roots,
+            **extras,
         )
 
         # A trial point that is worse than the best says nothing about the solution.

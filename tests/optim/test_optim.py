@@ -60,3 +60,19 @@ def test_the_implicit_rule_to_third_order():
     for expected in (1 / 12, -1 / 144, 5 / 3456):
         derivative = jax.grad(derivative)
         assert_allclose(derivative(8.0), expected, 1e-13)
+
+
+def test_levenberg_marquardt_solves_weighted_linear_residuals_in_one_step():
+    X, y = np.vander(np.arange(1.0, 6), 2, increasing=True), np.array([2, 4, 5, 4, 5])
+    solver, params = jstat.optim.levenberg_marquardt(), {"line": jnp.array([5.0, 1.0])}
+
+    @jax.jit
+    def step(params):
+        def residuals(p):
+            return np.sqrt(X[:, 1]) * (X @ p["line"] - y)
+
+        return solver.update(None, solver.init(params), params, residual_fn=residuals)[0]
+
+    assert_allclose(params["line"] + step(params)["line"], [99 / 35, 3 / 7], 1e-13)
+    with pytest.raises(ValueError, match="needs residuals"):
+        solver.update(params, solver.init(params), params)
