@@ -19,6 +19,7 @@ from jstat.inference.testing.means import t_test
 from jstat.montecarlo.replicate import replicate
 from jstat.montecarlo.study import study
 from jstat.regression.generalized.glm import glm
+from jstat.regression.nonlinear.nls import nls
 from jstat.regression.ols import ols
 
 if "JAX_ENABLE_X64" not in os.environ:
@@ -36,6 +37,7 @@ __all__ = [
     "glm",
     "inference",
     "mle",
+    "nls",
     "ols",
     "optim",
     "regression",

@@ -111,7 +111,7 @@ def test_a_batch_agrees_with_eager_calls_and_has_working_methods(case, subject):
             found.append(result.conf_int(0.9))
         if hasattr(result, "predict"):
             new = {name: value for name, value in datasets[0].items() if name in ("X", "offset")}
-            found.append(result.predict(**new))
+            found.append(result.predict(new.pop("X"), **new))
         return jax.tree.leaves(found)
 
     assert batch.ok.shape == (3, 2)

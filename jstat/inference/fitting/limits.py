@@ -53,6 +53,10 @@ class Limits(Record):
         """The nearest allowed point. On a limit, its derivative is the one from inside."""
         return jnp.where(x < self.lower, self.lower, jnp.where(x > self.upper, self.upper, x))
 
+    def holds(self, x: Array, grad: Array) -> Array:
+        """Which entries of `x` are fixed, or pressed against a limit by a loss's gradient."""
+        return self.fixed | ((x == self.lower) & (grad > 0)) | ((x == self.upper) & (grad < 0))
+
     def nearest(self, x: Array) -> Array:
         """For each entry of `x` that is on a limit, that limit."""
         return jnp.where(x <= self.lower, self.lower, self.upper)

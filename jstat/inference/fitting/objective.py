@@ -79,16 +79,20 @@ class Objective(Record):
 
         return jax.tree.map(mend, self.data)
 
+    def outputs(self, params: Any, data: Any) -> Array:
+        """The terms for these data, whether their rows are present or not."""
+        return self.program(params, data)[0]
+
     def terms(self, x: Array) -> Array:
         params, data = self.unravel(x), self.present()
         if self.freq_weights is None:
-            return self.program(params, data)[0].astype(x.dtype)
+            return self.outputs(params, data).astype(x.dtype)
         # An absent row whose term is not finite would still make the derivatives NaN.
-        trial = lax.stop_gradient(self.program(*lax.stop_gradient((params, data)))[0])
+        trial = lax.stop_gradient(self.outputs(*lax.stop_gradient((params, data))))
         keep = (self.freq_weights != 0) | jnp.isfinite(trial).reshape(len(trial), -1).all(axis=1)
         row = jnp.argmax(self.freq_weights)
         data = jax.tree.map(lambda v: jnp.where(keep, v.T, v[row].T[..., None]).T, data)
-        terms = self.program(params, data)[0].astype(x.dtype)
+        terms = self.outputs(params, data).astype(x.dtype)
         return jnp.where((self.weights(terms.ndim) != 0) | jnp.isfinite(terms), terms, 0)
 
     def total(self, x: Array) -> Array:

@@ -169,7 +169,7 @@ def _within(
         Those two, whether the Hessian was definite, and whether the step runs into a limit.
     """
     room = jnp.where(grad > 0, x - limits.lower, limits.upper - x) / unit
-    held = limits.fixed | ((room == 0) & (grad != 0))
+    held = limits.holds(x, grad)
     grad = jnp.where(held, 0, grad)
     # A parameter that would reach its limit alone is sent straight there, and a little beyond so
     # that it lands exactly. Left in the joint step, it could jam the others as it creeps closer.
