@@ -1,0 +1,1 @@
+"""Regression on regressors that are noisy too."""
