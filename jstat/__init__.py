@@ -18,9 +18,12 @@ from jstat.inference.fitting.maximum_likelihood import mle
 from jstat.inference.testing.means import t_test
 from jstat.montecarlo.replicate import replicate
 from jstat.montecarlo.study import study
+from jstat.regression.factorial.anova import anova
 from jstat.regression.generalized.glm import glm
+from jstat.regression.linear.gls import gls
+from jstat.regression.linear.iv import iv
+from jstat.regression.linear.ols import ols
 from jstat.regression.nonlinear.nls import nls
-from jstat.regression.ols import ols
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
@@ -30,12 +33,15 @@ __all__ = [
     "FitError",
     "Result",
     "Status",
+    "anova",
     "check",
     "cramer_rao",
     "dist",
     "fisher_information",
     "glm",
+    "gls",
     "inference",
+    "iv",
     "mle",
     "nls",
     "ols",

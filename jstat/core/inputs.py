@@ -120,10 +120,13 @@ def check_key(key: Any) -> None:
         raise ValueError("key must be a threefry key: an rbg key's draws change with the chunks.")
 
 
-def check_level(level: Any) -> None:
-    """Raise if `level` is known not to be a confidence level."""
+def check_level(level: Any, name: str = "level") -> None:
+    """Raise if `level` is known not to be a confidence level, or the size of a test."""
     if not isinstance(level, jax.core.Tracer) and (np.ndim(level) or not 0 < level < 1):
-        raise ValueError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
+        example = 0.95 if name == "level" else 0.05
+        raise ValueError(
+            f"{name} must be a number between 0 and 1, such as {example}, not {level!r}."
+        )
 
 
 def _as_real(name: str, value: Any) -> Any:

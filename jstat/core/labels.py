@@ -1,5 +1,6 @@
 """Group labels, as codes that count from zero."""
 
+import math
 from typing import Any
 
 import jax
@@ -13,13 +14,14 @@ from jstat.core.inputs import as_numeric, check_per_row
 MISSING = -1
 
 
-def as_labels(name: str, labels: Any, rows: int) -> Any:
-    """`labels` as a vector of numbers, one for each of `rows` rows."""
+def as_labels(name: str, labels: Any, rows: int | None = None) -> Any:
+    """`labels` as numbers, with one for each of `rows` rows if that is given."""
     try:
         labels = as_numeric(name, labels)
     except ValueError as error:
         raise ValueError(f"{error} Use integer codes, as from pandas.factorize.") from None
-    check_per_row(rows, {name: labels})
+    if rows is not None:
+        check_per_row(rows, {name: labels})
     return labels
 
 
@@ -38,6 +40,15 @@ def encode(labels: Any) -> tuple[Any, int | None]:
     values, codes = np.unique(labels, return_inverse=True)
     codes = np.where(labels == labels, codes, MISSING).astype(np.int32)
     return codes, max(int(np.sum(values == values)), 1)
+
+
+def group_sums(values: Array, codes: Array, count: int) -> Array:
+    """The sum of the `values`, `(n,)`, that have each of the codes from 0 to `count` − 1."""
+    # One running sum for each group would cost float32 several digits, and jam a GPU's atomics.
+    n = len(values)
+    lanes = 2 ** int(math.log2(max(min(math.isqrt(n), n // (16 * count)), 1)))
+    slots = codes * lanes + (jnp.arange(n, dtype=codes.dtype) & (lanes - 1))
+    return jax.ops.segment_sum(values, slots, count * lanes).reshape(count, lanes).sum(axis=1)
 
 
 def _encode_traced(labels: Array) -> Array:

@@ -4,11 +4,12 @@ from jstat.inference.bounds.design import optimal_design
 from jstat.inference.bounds.fisher import information
 from jstat.inference.bounds.prior import van_trees
 from jstat.inference.bounds.rules import Enumeration, Quadrature, Simulation
+from jstat.inference.contrasts import confidence_region, linear_hypothesis
 from jstat.inference.delta import delta_method, wald_test
 from jstat.inference.fitting.law_fit import fit_law
 from jstat.inference.fitting.m_estimation import m_estimate
 from jstat.inference.fitting.matching import method_of_moments
-from jstat.inference.fitting.nested import likelihood_ratio_test, score_test
+from jstat.inference.fitting.nested import likelihood_ratio_test, nested_f_test, score_test
 from jstat.inference.fitting.observed import observed_information
 from jstat.inference.fitting.profile import profile_intervals
 from jstat.inference.summaries.covariances import autocovariance, moments
@@ -38,6 +39,7 @@ __all__ = [
     "autocovariance",
     "binomial_test",
     "chi_squared_test",
+    "confidence_region",
     "correlation_test",
     "delta_method",
     "detectable_effect",
@@ -48,11 +50,13 @@ __all__ = [
     "information",
     "ks_test",
     "likelihood_ratio_test",
+    "linear_hypothesis",
     "m_estimate",
     "mann_whitney_test",
     "matched_filter",
     "method_of_moments",
     "moments",
+    "nested_f_test",
     "neyman_pearson",
     "observed_information",
     "optimal_design",

@@ -13,7 +13,7 @@ from jstat.core.program import Program
 from jstat.core.result import deliver, inherited, over_batch
 from jstat.core.tables import entry_names
 from jstat.inference.estimate import Found, evaluate
-from jstat.inference.propagation import REDUNDANT, Propagated, joint_test, propagate
+from jstat.inference.propagation import REDUNDANT, Propagated, check_fit, joint_test, propagate
 from jstat.inference.quantities import Quantities, trace_quantities
 from jstat.inference.testing.result import HypothesisTest
 from jstat.inference.wald import Estimates
@@ -87,9 +87,7 @@ def wald_test(
 
 
 def _apply(method: Callable[..., Any], fit: Any, name: str, fn: Any, check: bool) -> Any:
-    if not isinstance(fit, Estimates):
-        raise ValueError(f"fit must be the result of an estimator, not {type(fit).__name__}.")
-
+    check_fit(fit)
     if fn is None:
         raise ValueError(f"{name} must be a function of the parameters, not None.")
 

@@ -45,10 +45,15 @@ def evaluate(formula: Callable[..., Found], *data: Any) -> dict[str, Any]:
 
     `formula` must close over no traced value.
     """
+    return evaluate_with_marks(lambda *data: (*formula(*data), None), *data)[0]
+
+
+def evaluate_with_marks(formula: Callable[..., Any], *data: Any) -> tuple[dict[str, Any], Any]:
+    """`evaluate`, for a formula that also returns flags or counts, which have no derivatives."""
 
     def solve(data: tuple[Any, ...]) -> Solved:
-        checks, numbers = formula(*data)
-        return Solved(diagnose(checks), numbers, None)
+        checks, numbers, marks = formula(*data)
+        return Solved(diagnose(checks), numbers, marks)
 
-    diagnosis, numbers, _ = estimate(solve, lambda data, _: formula(*data)[1], data)
-    return {"diagnosis": diagnosis, **numbers}
+    diagnosis, numbers, marks = estimate(solve, lambda data, _: formula(*data)[1], data)
+    return {"diagnosis": diagnosis, **numbers}, marks

@@ -39,6 +39,18 @@ def row_checks(freq_weights: Array | None, **rows: Array) -> dict[Fault, Array]:
     return checks
 
 
+def matrix_checks(name: str, matrix: Array) -> dict[Fault, Array]:
+    """The checks that a covariance, or a matrix of products, is finite and symmetric."""
+    size = jnp.sqrt(jnp.abs(jnp.diagonal(matrix)))
+    lopsided = jnp.abs(matrix - matrix.T) > eps(matrix, 0.5) * size * size[:, None]
+    return {
+        Fault(Status.NON_FINITE, f"{name} holds NaN or infinity."): ~jnp.all(jnp.isfinite(matrix)),
+        Fault(Status.INVALID_INPUT, f"{name} is not symmetric. Give both triangles."): jnp.any(
+            lopsided
+        ),
+    }
+
+
 def checked_law(law: Any) -> Any:
     """What a model returned, if it will do as a law."""
     if not hasattr(law, "log_prob"):

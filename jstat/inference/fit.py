@@ -25,6 +25,10 @@ class Fitted(Estimates):
     def _heading(self) -> str:
         return f"{self._title()}: {self.nobs:,.10g} observations, {self.df_resid:,.10g} residual df"
 
+    def _nesting_checks(self, restricted: Self) -> dict[Fault, Array]:
+        """What this kind of fit checks of a model that it is said to contain. It may raise."""
+        return {}
+
     def _misfit(self) -> tuple[Array, Array]:
         """The deviance over the dispersion, and the root of the dispersion."""
         raise ValueError(f"This needs a fit with a deviance or a sum of squares: {self._title()}.")
@@ -51,7 +55,11 @@ class Fit(Fitted):
 
     def _ratio_checks(self, restricted: Self) -> dict[Fault, Array]:
         """What this kind of fit adds to the checks of a likelihood-ratio test. It may raise."""
-        return {}
+        return self._nesting_checks(restricted)
+
+    def _deviance_checks(self, restricted: Self) -> dict[Fault, Array]:
+        """The same for a test on the deviances."""
+        return self._nesting_checks(restricted)
 
     def _footer(self) -> list[str]:
         return [f"log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"]

@@ -1,6 +1,6 @@
 """The covariance of linear combinations of estimates, and joint tests on them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -12,7 +12,7 @@ from jstat.core.status import Fault, Status
 from jstat.inference.covariance import covariance
 from jstat.inference.wald import Estimates
 from jstat.linalg.basis import whitener
-from jstat.linalg.cholesky import diagonal, inverse_root, with_derivatives
+from jstat.linalg.cholesky import diagonal, moving_root
 
 _NO_ERROR = Fault(
     Status.INVALID_INPUT,
@@ -59,14 +59,15 @@ class Propagated(NamedTuple):
         redundant |= self.rounding @ jnp.abs(root) > 1
         if self.meat is not None:
             white = root.T @ self.loadings
-            cov = white @ self.meat @ white.T
-            inner, resolved = inverse_root(lax.stop_gradient(cov), 0, eps(cov, 0.4))
-            inner = jnp.where(resolved, inner, 0)
-            root, redundant = (
-                root @ with_derivatives(inner, inner.T @ cov @ inner),
-                redundant | ~resolved,
-            )
+            inner, resolved = moving_root(white @ self.meat @ white.T, 0, eps(white, 0.4))
+            root, redundant = root @ inner, redundant | ~resolved
         return root / self.size[:, None], redundant
+
+
+def check_fit(fit: Any) -> None:
+    """Raise unless `fit` has estimates and a covariance."""
+    if not isinstance(fit, Estimates):
+        raise ValueError(f"fit must be the result of an estimator, not {type(fit).__name__}.")
 
 
 def propagate(fit: Estimates, H: Array) -> Propagated:

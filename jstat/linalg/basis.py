@@ -26,6 +26,7 @@ class Basis(NamedTuple):
         aliased: Which columns are combinations of earlier ones.
         weights: The diagonal of W, which sums to 1.
         units: How Z follows from the columns. They are constants to autodiff.
+        complete: A constant, invertible `root`, which has a null vector for each aliased column.
     """
 
     vectors: Array
@@ -33,6 +34,7 @@ class Basis(NamedTuple):
     aliased: Array
     weights: Array
     units: Units
+    complete: Array
 
     @classmethod
     def of(
@@ -51,7 +53,17 @@ class Basis(NamedTuple):
         found = factor(design, design.sum(gram), lambda _, weights: weights)
         Z = design.units.standardize(X, weights)
         root = attach(_root, found.root, found.root, Z, weights)
-        return cls(root.T @ Z, root, found.aliased, weights, design.units)
+        lengths = jnp.where(found.aliased, jnp.max(jnp.abs(found.basis), axis=0), 1)
+        return cls(root.T @ Z, root, found.aliased, weights, design.units, found.basis / lengths)
+
+    @property
+    def rank(self) -> Array:
+        return jnp.sum(~self.aliased)
+
+    @property
+    def raw_root(self) -> Array:
+        """`root` for the columns as they were given, if there is no intercept."""
+        return self.units.scales[:, None] * self.root
 
     def project(self, v: Array) -> tuple[Array, Array]:
         """The coordinates of v, `(..., n)`, on the `vectors`, and what they leave of it."""
@@ -65,7 +77,7 @@ class Basis(NamedTuple):
 def whitener(G: Array) -> tuple[Array, Array]:
     """T with Tᵀ G Gᵀ T = I, and which rows of G depend on earlier ones. Their columns are 0."""
     basis = Basis.of(G.T)
-    return basis.units.scales[:, None] * basis.root / math.sqrt(G.shape[1]), basis.aliased
+    return basis.raw_root / math.sqrt(G.shape[1]), basis.aliased
 
 
 def _root(root: Array, Z: Array, weights: Array) -> Array:

@@ -5,6 +5,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 from jstat.core.control import replace_if
+from jstat.core.derivatives import attach
 from jstat.linalg.products import fuses
 
 # Up to this size an elimination loop, vectorized over a batch, is as fast as LAPACK or faster.
@@ -58,6 +59,17 @@ def with_derivatives(root: Array, gram: Array) -> Array:
             however ill-conditioned H is.
     """
     return root @ plain_inverse_root(gram + jnp.diag(jnp.all(root == 0, axis=0)))
+
+
+def moving_root(gram: Array, floor: float, margin: float) -> tuple[Array, Array]:
+    """`inverse_root`, differentiable in `gram`, and with zeros in the unresolved columns."""
+    root, resolved = inverse_root(lax.stop_gradient(gram), floor, margin)
+    root = jnp.where(resolved, root, 0)
+    return attach(_rebuilt, root, root, gram), resolved
+
+
+def _rebuilt(root: Array, gram: Array) -> Array:
+    return with_derivatives(root, root.T @ gram @ root)
 
 
 def unit_scale(gram: Array) -> Array:

@@ -1,6 +1,10 @@
 """Regressions beyond those at the top level, and what is computed from their fits."""
 
+from jstat.regression.diagnostics import diagnostics
 from jstat.regression.errors_in_variables.deming import deming
+from jstat.regression.linear.multi_output import multi_output
+from jstat.regression.linear.stagewise import stagewise
+from jstat.regression.linear.sums import ols_from_sums
 from jstat.regression.recursive.recursive_ls import recursive_ls
 
-__all__ = ["deming", "recursive_ls"]
+__all__ = ["deming", "diagnostics", "multi_output", "ols_from_sums", "recursive_ls", "stagewise"]

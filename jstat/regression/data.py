@@ -69,6 +69,12 @@ class Data(Record):
             raise ValueError("X has no columns. Give at least one, or fit an intercept.")
         per_row: dict[str, Any] = dict.fromkeys(("weights", "freq_weights", "offset"))
         per_row |= zip(["y", *vectors], arrays, strict=True)
+        if per_row["y"].ndim == 2 and per_row["y"].shape[1] > 1:
+            raise ValueError(
+                f"y must be a vector, but has shape {per_row['y'].shape}. For several responses, "
+                "use jax.vmap or regression.multi_output. For counts of successes and failures, "
+                "pass the proportions as y and the trials as weights."
+            )
         check_per_row(len(X), per_row)
         sandwich = Sandwich.of(cov, clusters, lags, len(X))
         return cls(
@@ -86,7 +92,7 @@ class Data(Record):
         return counts if self.weights is None else jnp.where(self.weights == 0, 0, counts)
 
     def nobs(self) -> Array:
-        if self.weights is None and self.freq_weights is None:
+        if not self.weighted:
             return jnp.array(len(self.y), self.y.dtype)  # one constant for a whole batch
         return jnp.sum(self.frequencies())
 
@@ -98,26 +104,42 @@ class Data(Record):
     def shares(self) -> tuple[Array, Array]:
         """The row weights over their sum, and that sum."""
         weights = self.row_weights()
-        total = jnp.sum(weights) if self.layout["has_absent_rows"] else self.nobs()
+        total = jnp.sum(weights) if self.weighted else self.nobs()
         return weights / total, total
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None or self.freq_weights is not None
 
     @property
     def layout(self) -> dict[str, bool]:
         """The options of a `Design` or a `Basis` on these rows."""
-        weighted = self.weights is not None or self.freq_weights is not None
-        return {"intercept": self.intercept, "has_absent_rows": weighted}
+        return {"intercept": self.intercept, "has_absent_rows": self.weighted}
 
     def design(self) -> tuple[Design, Array]:
         """The design, and the total by which its weights were divided."""
         shares, total = self.shares()
         return Design.of(self.X, shares, **self.layout), total
 
-    def value_checks(self, design: Design | Basis) -> dict[Fault, Array]:
-        """The faults that show before anything is solved."""
+    def variance(self, values: Array, weights: Array) -> Array:
+        """The weighted mean square of `values`, `(..., n)`, about the intercept if there is one."""
+        if self.intercept:
+            values -= (values @ weights / jnp.sum(weights))[..., None]
+        return values**2 @ weights
+
+    def distinct_rows(self) -> Array:
+        """The rows that count toward a rank."""
+        return jnp.minimum(self.nobs(), jnp.sum(self.row_weights() != 0))
+
+    def value_checks(
+        self, design: Design | Basis, response: dict[Fault, Array] | None = None
+    ) -> dict[Fault, Array]:
+        """The faults that show before anything is solved. `response` comes before that of y."""
         checks = weight_checks(weights=self.weights, freq_weights=self.freq_weights)
         present = self.row_weights() != 0
         checks[_NO_ROWS] = ~jnp.any(present)
         checks[non_finite("column {index} of X")] = jnp.isnan(design.units.scale)
+        checks |= response or {}
         for name, values in (("y", self.y), ("offset", self.offset)):
             if values is not None:
                 checks[non_finite(name)] = jnp.any(present & ~jnp.isfinite(values))
@@ -127,8 +149,10 @@ class Data(Record):
         """The faults that the factorization reveals."""
         if self.drop_aliased:
             return {_TOO_FEW_ROWS: self.df_resid(aliased) < 0}
-        rows = jnp.minimum(self.nobs(), jnp.sum(self.row_weights() != 0))
-        return {_TOO_FEW_ROWS: rows < len(aliased), _ALIASED: aliased[int(self.intercept) :]}
+        return {
+            _TOO_FEW_ROWS: self.distinct_rows() < len(aliased),
+            _ALIASED: aliased[int(self.intercept) :],
+        }
 
     def df_resid(self, aliased: Array) -> Array:
         dropped = jnp.sum(aliased).astype(self.y.dtype) if self.drop_aliased else 0
@@ -145,11 +169,11 @@ class Data(Record):
         }
 
 
-def as_matrix(X: Array) -> Array:
+def as_matrix(X: Array, name: str = "X") -> Array:
     """X as a matrix with one row for each observation."""
-    if X.ndim not in (1, 2):
+    if jnp.ndim(X) not in (1, 2):
         raise ValueError(
-            f"X must have shape (n, p) or (n,), but has shape {X.shape}. "
+            f"{name} must have shape (n, p) or (n,), but has shape {jnp.shape(X)}. "
             "To fit a batch of data sets, use jax.vmap."
         )
     return X[:, None] if X.ndim == 1 else X

@@ -61,15 +61,7 @@ class RegressionFit(Fitted):
         return jnp.sum(~self.aliased, axis=-1)
 
     def _new_rows(self, X: Any, **vectors: Any) -> list[Any]:
-        """Check the rows to predict, and any vectors that go with them."""
-        X, *given = as_floats(X=X, **vectors)
-        X, columns = as_matrix(X), self.aliased.shape[-1] - self.has_intercept
-        if X.shape[1] != columns:
-            raise ValueError(
-                f"X must have shape (n, {columns}), as in the fit, but has shape {X.shape}."
-            )
-        check_per_row(len(X), dict(zip(vectors, given, strict=True)))
-        return [X, *given]
+        return new_rows(X, self.aliased.shape[-1] - self.has_intercept, **vectors)
 
     def _inverse_link(self) -> Callable[[Array], Array]:
         return lambda eta: eta
@@ -112,13 +104,29 @@ class RegressionFit(Fitted):
         return self.factors
 
     def _names(self, params: Any) -> list[str]:
-        slopes = [f"x{j}" for j in range(len(params) - self.has_intercept)]
-        return ["intercept", *slopes] if self.has_intercept else slopes
+        return coefficient_names(len(params), self.has_intercept)
 
     def _notes(self) -> list[str]:
         dropped = int(jnp.sum(self.aliased))
         notes = [f"Dropped as aliased, and shown as nan: {dropped}."] if dropped else []
         return notes + super()._notes()
+
+
+def new_rows(X: Any, columns: int, **vectors: Any) -> list[Any]:
+    """Check the rows to predict, and any vectors that go with them."""
+    X, *given = as_floats(X=X, **vectors)
+    X = as_matrix(X)
+    if X.shape[1] != columns:
+        raise ValueError(
+            f"X must have shape (n, {columns}), as in the fit, but has shape {X.shape}."
+        )
+    check_per_row(len(X), dict(zip(vectors, given, strict=True)))
+    return [X, *given]
+
+
+def coefficient_names(count: int, intercept: bool) -> list[str]:
+    """The labels of a summary's rows."""
+    return ["intercept"] * intercept + [f"x{j}" for j in range(count - intercept)]
 
 
 def coefficient_table(

@@ -19,6 +19,7 @@ _SATURATED = Fault(
     "There are only as many rows as coefficients, which leaves none to estimate the noise. "
     "Get more rows or remove columns.",
 )
+_OTHER_SIGMA = Fault(Status.INVALID_INPUT, "Give both fits the same sigma, or give neither one.")
 _BAD_SIGMA = Fault(Status.INVALID_INPUT, "sigma must be positive and finite.")
 
 
@@ -42,6 +43,11 @@ class NoisyFit(Fitted):
 
     def _misfit(self) -> tuple[Array, Array]:
         return self.df_resid if self.chi_squared is None else self.chi_squared, self.sigma
+
+    def _nesting_checks(self, restricted: Any) -> dict[Fault, Array]:
+        if (self.chi_squared is None) != (restricted.chi_squared is None):
+            raise ValueError(_OTHER_SIGMA.message)
+        return {_OTHER_SIGMA: (self.chi_squared is not None) & (self.sigma != restricted.sigma)}
 
     def _wald_df(self) -> Array | None:
         return self.errors.df(self.df_resid) if self.chi_squared is None else None

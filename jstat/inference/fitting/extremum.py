@@ -7,33 +7,28 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.core.status import Fault, Status, diagnose
+from jstat.core.status import Fault, diagnose
 from jstat.inference.covariance import covariance, unknown_where
-from jstat.inference.estimate import Solved, estimate
+from jstat.inference.estimate import Found, Solved, estimate
 from jstat.inference.fitting.limits import marks
 from jstat.inference.fitting.objective import Objective
 from jstat.inference.fitting.search import Minimum, search
+from jstat.inference.sandwich import Sandwich, errors_of
 from jstat.linalg.cholesky import with_derivatives
 from jstat.optim.implicit import implicit
 
-_TOO_FEW_ROWS = Fault(
-    Status.DEGENERATE,
-    "A sandwich covariance needs more rows than estimated parameters. Get more rows, or simplify "
-    "the model.",
-)
-
 
 def extremum(
-    objective: Objective, max_steps: Array, optimizer: Any, sandwich: bool
+    objective: Objective, max_steps: Array, optimizer: Any, sandwich: Sandwich | None
 ) -> tuple[dict[str, Any], Array]:
     """The fields of a `Limited` result, and the least value of the objective."""
-    solve = functools.partial(_solve, optimizer, sandwich)
-    formula = functools.partial(_formula, sandwich)
-    diagnosis, estimates, minimum = estimate(solve, formula, objective, max_steps)
+    solve = functools.partial(_solve, optimizer)
+    diagnosis, estimates, minimum = estimate(solve, _formula, (objective, sandwich), max_steps)
     value, fixed = estimates.pop("value"), fixed_entries(objective)
     return estimates | {
         "diagnosis": diagnosis,
         "at_bound": marks(objective.init, minimum.held & ~fixed & diagnosis.ok),
+        "errors": errors_of(sandwich, objective.counts()),
         "fixed": marks(objective.init, fixed),
     }, value
 
@@ -57,25 +52,27 @@ def _gradient(x: Array, objective: Objective, held: Array, limit: Array) -> Arra
     return jax.grad(lambda x: objective.total(jnp.where(held, limit, x)))(x)
 
 
-def _solve(optimizer: Any, sandwich: bool, objective: Objective, max_steps: Array) -> Solved:
-    minimum, checks = search(objective, optimizer, max_steps)
-    if sandwich:
-        rows = jnp.sum(jnp.broadcast_to(objective.weights(1), objective.rows()))
-        checks[_TOO_FEW_ROWS] = rows <= jnp.sum(~minimum.held)
-    return Solved(diagnose(checks), _estimates(sandwich, objective, minimum, minimum.held), minimum)
+def _solve(optimizer: Any, data: tuple[Objective, Sandwich | None], max_steps: Array) -> Solved:
+    minimum, checks = search(data[0], optimizer, max_steps)
+    degenerate, estimates = _estimates(*data, minimum, minimum.held)
+    return Solved(diagnose(checks | degenerate), estimates, minimum)
 
 
-def _formula(sandwich: bool, objective: Objective, minimum: Minimum) -> dict[str, Any]:
+def _formula(data: tuple[Objective, Sandwich | None], minimum: Minimum) -> dict[str, Any]:
+    objective = data[0]
     x = follow(objective, minimum)
     root = with_derivatives(minimum.root, objective.hessian(x, minimum.root))
-    return _estimates(sandwich, objective, Minimum(x, root, objective.total(x)), minimum.held)
+    return _estimates(*data, Minimum(x, root, objective.total(x)), minimum.held)[1]
 
 
 def _estimates(
-    sandwich: bool, objective: Objective, minimum: Minimum, held: Array
-) -> dict[str, Any]:
-    x, root, value = minimum
-    stderr, cov = covariance(root, meat=objective.meat(x, root) if sandwich else None)
-    stderr, cov = unknown_where(held & ~fixed_entries(objective), stderr, cov)
+    objective: Objective, sandwich: Sandwich | None, minimum: Minimum, held: Array
+) -> Found:
+    (x, root, value), meat, checks = minimum, None, dict[Fault, Array]()
+    if sandwich is not None:
+        leverage = functools.partial(objective.leverage, x, root)
+        scores, counts = objective.scores(x, root), objective.counts()
+        meat, checks = sandwich.meat(root, scores, counts, leverage, jnp.sum(~held))
+    stderr, cov = unknown_where(held & ~fixed_entries(objective), *covariance(root, meat=meat))
     unravel = objective.unravel
-    return {"params": unravel(x), "stderr": unravel(stderr), "cov": cov, "value": value}
+    return checks, {"params": unravel(x), "stderr": unravel(stderr), "cov": cov, "value": value}

@@ -17,6 +17,7 @@ from jstat.core.tables import number
 from jstat.inference.fitting.extremum import extremum
 from jstat.inference.fitting.limits import Limited, Limits
 from jstat.inference.fitting.objective import Objective, as_row_weights
+from jstat.inference.sandwich import Sandwich
 from jstat.optim.driver import check_solver
 
 
@@ -38,7 +39,7 @@ class MEstimates(Limited):
         return f"{self._title()}: {self.nobs:,.10g} observations"
 
     def _footer(self) -> list[str]:
-        return [f"loss {number(self.loss)}, sandwich standard errors"]
+        return [f"loss {number(self.loss)}"]
 
 
 def m_estimate(
@@ -50,14 +51,17 @@ def m_estimate(
     lower: Any = None,
     upper: Any = None,
     fixed: Any = None,
+    cov: str | None = None,
+    clusters: ArrayLike | None = None,
+    lags: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
     max_steps: int = 200,
     check: bool = True,
 ) -> MEstimates:
     """Minimize Σ `loss(params, data)`, with the sandwich covariance H⁻¹ (Σ s sᵀ) H⁻¹.
 
-    H is the Hessian of the sum and s the gradient of one row's loss, so the rows must be
-    independent, and the units of the loss do not matter. The loss needs a continuous slope, as
+    H is the Hessian of the sum and s the gradient of one row's loss, so by default the rows must
+    be independent, and the units of the loss do not matter. The loss needs a continuous slope, as
     Huber's has. The result is differentiable as that of `jstat.mle` is.
 
     Args:
@@ -68,6 +72,9 @@ def m_estimate(
         lower: The least value of each parameter, as for `jstat.mle`.
         upper: The greatest value of each.
         fixed: The values of those that are not to be estimated.
+        cov: `"HC0"`, the default without clusters, or another sandwich of `jstat.mle`.
+        clusters: As for `jstat.ols`.
+        lags: As for `jstat.ols`.
         optimizer: An optax optimizer to use in place of Newton's method.
         max_steps: The most evaluations of the loss.
         check: Whether a failure outside `jit` and `vmap` raises.
@@ -99,10 +106,15 @@ def m_estimate(
         )
     weights = as_row_weights(freq_weights, shape, shape)
     objective = Objective(program, arrays, weights, init, Limits.of(init, lower, upper, fixed))
-    return deliver(_m_estimate(objective, max_steps, optimizer), check)
+    sandwich = Sandwich.of("HC0" if cov is clusters is None else cov, clusters, lags, shape[0])
+    if sandwich is None:
+        raise ValueError('cov cannot be "classical" for a loss that is not a likelihood. Use mle.')
+    return deliver(_m_estimate(objective, max_steps, optimizer, sandwich), check)
 
 
 @compiled(static_argnums=(2,))
-def _m_estimate(objective: Objective, max_steps: Array, optimizer: Any) -> MEstimates:
-    fields, value = extremum(objective, max_steps, optimizer, sandwich=True)
+def _m_estimate(
+    objective: Objective, max_steps: Array, optimizer: Any, sandwich: Sandwich
+) -> MEstimates:
+    fields, value = extremum(objective, max_steps, optimizer, sandwich)
     return MEstimates(**fields, loss=value, nobs=objective.nobs())

@@ -9,11 +9,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.inputs import check_choice
 from jstat.core.result import deliver
 from jstat.inference.fitting.extremum import extremum, fixed_entries
 from jstat.inference.fitting.likelihood import Likelihood
 from jstat.inference.fitting.limits import LikelihoodFit
+from jstat.inference.sandwich import Sandwich
 from jstat.optim.driver import check_solver
 
 
@@ -28,7 +28,9 @@ def mle(
     lower: Any = None,
     upper: Any = None,
     fixed: Any = None,
-    cov: str = "classical",
+    cov: str | None = None,
+    clusters: ArrayLike | None = None,
+    lags: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
     max_steps: int = 200,
     check: bool = True,
@@ -52,8 +54,11 @@ def mle(
             which None, or a key left out, means no limit.
         upper: The greatest value of each, in the same form.
         fixed: The values of the parameters that are not to be estimated, in the same form.
-        cov: `"classical"` for the inverse of the observed information H, or `"HC0"` for the
-            sandwich H⁻¹ (Σ s sᵀ) H⁻¹ over the rows' scores, which holds if the law is wrong.
+        cov: `"classical"`, the default, for the inverse of the observed information H. `"HC0"` is
+            the sandwich H⁻¹ (Σ s sᵀ) H⁻¹ over the rows' scores, which holds if the law is wrong.
+            The other sandwiches are those of `ols`, with tr(H⁻¹Hᵢ) as a row's leverage.
+        clusters: As for `ols`.
+        lags: As for `ols`.
         optimizer: An optax optimizer to use in place of Newton's method.
         max_steps: The most evaluations of the likelihood.
         check: Whether a failure outside `jit` and `vmap` raises.
@@ -72,7 +77,6 @@ def mle(
     3.701644 0.810451
     """
     check_solver(optimizer, max_steps)
-    check_choice("cov", cov, ("classical", "HC0"))
     likelihood = Likelihood.of(
         model,
         y,
@@ -84,13 +88,16 @@ def mle(
         upper=upper,
         fixed=fixed,
     )
-    if cov == "HC0":
-        likelihood.need_rows('cov="HC0"')
-    return deliver(_mle(likelihood, max_steps, optimizer, cov == "HC0"), check)
+    sandwich = Sandwich.of(cov, clusters, lags, likelihood.rows())
+    if sandwich is not None:
+        likelihood.need_rows("A sandwich covariance")
+    return deliver(_mle(likelihood, max_steps, optimizer, sandwich), check)
 
 
-@compiled(static_argnums=(2, 3))
-def _mle(likelihood: Likelihood, max_steps: Array, optimizer: Any, sandwich: bool) -> LikelihoodFit:
+@compiled(static_argnums=(2,))
+def _mle(
+    likelihood: Likelihood, max_steps: Array, optimizer: Any, sandwich: Sandwich | None
+) -> LikelihoodFit:
     fields, value = extremum(likelihood, max_steps, optimizer, sandwich)
     nobs = likelihood.nobs()
     df_resid = nobs - jnp.sum(~fixed_entries(likelihood)).astype(nobs.dtype)

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jstat import dist
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.precision import eps
@@ -20,6 +19,7 @@ from jstat.inference.fit import Fit
 from jstat.inference.fitting.extremum import fixed_entries, follow
 from jstat.inference.fitting.likelihood import Likelihood
 from jstat.inference.fitting.search import Minimum, free_root, search
+from jstat.inference.propagation import joint_test
 from jstat.inference.testing.result import HypothesisTest
 from jstat.linalg.cholesky import with_derivatives
 from jstat.optim.driver import check_solver
@@ -33,11 +33,11 @@ _NOT_SMALLER = Fault(
 )
 _NOT_NESTED = Fault(
     Status.INVALID_INPUT,
-    "restricted has the higher likelihood, so the models are not nested, or full is only a local "
-    "maximum. Start full from the restricted estimates.",
+    "restricted fits better, so the models are not nested, or full is only a local "
+    "optimum. Start full from the restricted estimates.",
 )
 _UNBOUNDED = Fault(
-    Status.DEGENERATE, "A fit is exact, so its likelihood is infinite. Use more rows."
+    Status.DEGENERATE, "A fit is exact, so there is no noise to test against. Use more rows."
 )
 _NOTHING_FIXED = Fault(Status.INVALID_INPUT, "fixed must give a value for at least one parameter.")
 _NO_INFORMATION = Fault(
@@ -67,6 +67,27 @@ def likelihood_ratio_test(full: Fit, restricted: Fit, *, check: bool = True) -> 
     >>> print(f"{jstat.inference.likelihood_ratio_test(full, restricted).statistic:.4f}")
     2.1640
     """
+    return _compare(_likelihood_ratio, full, restricted, check)
+
+
+def nested_f_test(full: Fit, restricted: Fit, *, check: bool = True) -> HypothesisTest:
+    """Refer F = (fall in the RSS or deviance / q) / (dispersion of `full`) to F(q, its `df_resid`).
+
+    q is the number of parameters gained. The test is exact for linear least squares, and is R's
+    `anova(restricted, full)`. If the dispersion is known, the statistic is q F, on χ²(q). The
+    arguments and failures are those of `likelihood_ratio_test`, for fits by `ols`, `gls`, `glm` or
+    `nls` with the classical covariance.
+
+    >>> import jstat
+    >>> x, y = [1, 2, 3, 4, 5], [2, 4, 5, 4, 5]
+    >>> full, restricted = jstat.ols(x, y), jstat.ols([[]] * 5, y)
+    >>> print(f"{jstat.inference.nested_f_test(full, restricted).statistic:.2f}")
+    4.50
+    """
+    return _compare(_deviance_ratio, full, restricted, check)
+
+
+def _compare(method: Callable[..., Any], full: Any, restricted: Any, check: bool) -> Any:
     if not isinstance(full, Fit) or type(full) is not type(restricted):
         raise ValueError(
             "full and restricted must be fits of one kind, so that they count parameters alike, "
@@ -76,7 +97,11 @@ def likelihood_ratio_test(full: Fit, restricted: Fit, *, check: bool = True) -> 
         raise ValueError(
             f"The batches' shapes differ: {full.status.shape} and {restricted.status.shape}."
         )
-    return over_batch(lambda *fits: deliver(_likelihood_ratio(*fits), check), full, restricted)
+    if method is _deviance_ratio and full.errors.kind != "classical":
+        raise ValueError(
+            "Sums of squares take no account of a sandwich covariance. Use linear_hypothesis."
+        )
+    return over_batch(lambda *fits: deliver(method(*fits), check), full, restricted)
 
 
 def score_test(
@@ -118,33 +143,57 @@ def score_test(
     return deliver(_score_test(likelihood, max_steps), check)
 
 
-def _chi_squared(statistic: Array, df: Array) -> dict[str, Array]:
-    df = df.astype(statistic.dtype)
-    return {"statistic": statistic, "df": df, "pvalue": dist.ChiSquared(df).sf(statistic)}
+@compiled()
+def _likelihood_ratio(full: Fit, restricted: Fit) -> HypothesisTest:
+    def gain(full: Fit, restricted: Fit) -> Array:
+        return 2 * (full.loglik - restricted.loglik)
+
+    checks = full._ratio_checks(restricted)
+    fields = _gain_test(gain, full, restricted, full.loglik, checks, studentized=False)
+    return HypothesisTest(**fields, title="Likelihood-ratio test")
 
 
 @compiled()
-def _likelihood_ratio(full: Fit, restricted: Fit) -> HypothesisTest:
-    gain, df = full.loglik - restricted.loglik, full._estimated() - restricted._estimated()
-    rounding = eps(gain, 0.75) * (jnp.abs(full.loglik) + full.nobs)
+def _deviance_ratio(full: Fit, restricted: Fit) -> HypothesisTest:
+    def gain(full: Fit, restricted: Fit) -> Array:
+        (misfit, sigma), (more, other_sigma) = full._misfit(), restricted._misfit()
+        return more * (other_sigma / sigma) ** 2 - misfit
+
+    checks = full._deviance_checks(restricted)
+    fields = _gain_test(gain, full, restricted, full._misfit()[0] / 2, checks, studentized=True)
+    return HypothesisTest(**fields, title="Nested F test" if fields["df"].ndim else "Deviance test")
+
+
+def _gain_test(
+    gain: Callable[[Fit, Fit], Array],
+    full: Fit,
+    restricted: Fit,
+    size: Array,
+    checks: dict[Fault, Array],
+    *,
+    studentized: bool,
+) -> dict[str, Any]:
+    """The fields of a test on `gain`, which is twice a difference of terms of about this `size`."""
+    found, count = gain(full, restricted), full._estimated() - restricted._estimated()
+    exact = getattr(full, "exact", False) & (full._wald_df() is not None)
     diagnosis = diagnose(
         inherited("full", full)
         | inherited("restricted", restricted)
-        | full._ratio_checks(restricted)
+        | checks
         | {
-            _OTHER_DATA: jnp.abs(full.nobs - restricted.nobs) > 16 * eps(gain) * full.nobs,
-            _NOT_SMALLER: df <= 0,
-            _UNBOUNDED: ~jnp.isfinite(gain),
-            _NOT_NESTED: gain < -rounding,
+            _OTHER_DATA: jnp.abs(full.nobs - restricted.nobs) > 16 * eps(found) * full.nobs,
+            _NOT_SMALLER: count <= 0,
+            _UNBOUNDED: exact | ~jnp.isfinite(found),
+            _NOT_NESTED: found < -2 * eps(found, 0.75) * (jnp.abs(size) + full.nobs),
         }
-        | coarse_loglik(full.loglik, 2 * gain)
+        | coarse_loglik(size, found)
     )
 
-    def formula(full: Array, restricted: Array) -> dict[str, Array]:
-        return _chi_squared(2 * jnp.maximum(full - restricted, 0), df)
+    def formula(full: Fit, restricted: Fit) -> dict[str, Array]:
+        df = full._wald_df() if studentized else None
+        return joint_test(jnp.maximum(gain(full, restricted), 0), count, df)
 
-    fields = guard(diagnosis.ok, formula, full.loglik, restricted.loglik)
-    return HypothesisTest(diagnosis, **fields, title="Likelihood-ratio test")
+    return {"diagnosis": diagnosis, **guard(diagnosis.ok, formula, full, restricted)}
 
 
 @compiled()
@@ -160,7 +209,7 @@ def _information(likelihood: Likelihood, x: Array, basis: Array) -> Array:
 
 def _statistic(likelihood: Likelihood, x: Array, root: Array) -> dict[str, Array]:
     score = jax.grad(likelihood.total)(x) @ root
-    return _chi_squared(score @ score, jnp.sum(fixed_entries(likelihood)))
+    return joint_test(score @ score, jnp.sum(fixed_entries(likelihood), dtype=x.dtype), None)
 
 
 def _solve(likelihood: Likelihood, max_steps: Array) -> Solved:

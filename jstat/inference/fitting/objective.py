@@ -16,6 +16,7 @@ from jstat.core.status import Fault, Status
 from jstat.inference.faults import non_finite, weight_checks
 from jstat.inference.fitting.limits import Limits
 from jstat.linalg.design import harmless
+from jstat.linalg.products import gram
 
 
 class Objective(Record):
@@ -106,15 +107,34 @@ class Objective(Record):
         """BᵀHB, for the Hessian H of `total` and the `basis` B."""
         return jax.hessian(lambda u: self.total(x + basis @ u))(jnp.zeros_like(x))
 
+    def counts(self) -> Array:
+        """How often each row occurs."""
+        return jnp.broadcast_to(self.weights(1), self.rows())
+
+    def scores(self, x: Array, basis: Array) -> Array:
+        """The slope of each row's loss along each column of `basis`, `(k, n)`."""
+        return self._finite(jax.jacfwd(self._by_row)(jnp.zeros_like(x), x, basis).T)
+
     def meat(self, x: Array, basis: Array) -> Array:
-        """Σ w s sᵀ, where s is the slope of a row's loss along each column of `basis`."""
+        """Σ w s sᵀ over the rows' `scores` s."""
+        return gram(self.scores(x, basis), self.weights(1))
 
-        def by_row(u: Array) -> Array:
-            return self.terms(x + basis @ u).reshape(self.rows(), -1).sum(axis=1)
+    def leverage(self, x: Array, root: Array) -> Array:
+        """tr(H⁻¹Hᵢ), each row's share of the Hessian H. For least squares it is the hat value."""
 
-        scores = jax.jacfwd(by_row)(jnp.zeros_like(x)).T
-        scores = jnp.where((self.weights(1) != 0) | jnp.isfinite(scores), scores, 0)
-        return (scores * self.weights(1)) @ scores.T
+        def curvature(u: Array) -> Array:
+            def slope(at: Array) -> Array:
+                return jax.jvp(lambda at: self._by_row(at, x, root), (at,), (u,))[1]
+
+            return jax.jvp(slope, (jnp.zeros_like(x),), (u,))[1]
+
+        return self._finite(jax.vmap(curvature)(jnp.eye(len(x), dtype=x.dtype))).sum(axis=0)
+
+    def _by_row(self, u: Array, x: Array, basis: Array) -> Array:
+        return self.terms(x + basis @ u).reshape(self.rows(), -1).sum(axis=1)
+
+    def _finite(self, values: Array) -> Array:
+        return jnp.where((self.weights(1) != 0) | jnp.isfinite(values), values, 0)
 
     def known_minimum(self) -> tuple[Array, Array, Array] | None:
         """If there is a shortcut: the minimum, its root for one row, and whether it was found."""

@@ -98,7 +98,7 @@ class GLMFit(RegressionFit, Fit):
     def _misfit(self) -> tuple[Array, Array]:
         return self.deviance / self.dispersion, jnp.sqrt(self.dispersion)
 
-    def _ratio_checks(self, restricted: Any) -> dict[Fault, Array]:
+    def _nesting_checks(self, restricted: Any) -> dict[Fault, Array]:
         if self.model._replace(free_size=False) != restricted.model._replace(free_size=False):
             raise ValueError(
                 "full and restricted must have the same family, link, firth and kind of "
@@ -108,17 +108,29 @@ class GLMFit(RegressionFit, Fit):
             raise ValueError("restricted estimates its size, so full must too.")
         if self.model.firth:
             raise ValueError("Firth's estimates do not maximize the likelihood. Use a Wald test.")
-        if self.model.pearson and not self.model.least_squares:
-            raise ValueError(
-                "Pearson's dispersion does not maximize the likelihood, and differs between the "
-                "fits. Use an F test, or give both fits the same known dispersion."
-            )
         differ = (
             jnp.array(False) if self.model.pearson else self.dispersion != restricted.dispersion
         )
         if self.size is not None and not self.model.free_size:
             differ |= self.size != restricted.size
-        return {_OTHER_VARIANCE: differ, _QUASI: jnp.isnan(self.loglik)}
+        return {_OTHER_VARIANCE: differ}
+
+    def _ratio_checks(self, restricted: Any) -> dict[Fault, Array]:
+        checks = self._nesting_checks(restricted)
+        if self.model.pearson and not self.model.least_squares:
+            raise ValueError(
+                "Pearson's dispersion does not maximize the likelihood, and differs between the "
+                "fits. Use nested_f_test, or give both fits the same known dispersion."
+            )
+        return checks | {_QUASI: jnp.isnan(self.loglik)}
+
+    def _deviance_checks(self, restricted: Any) -> dict[Fault, Array]:
+        if self.model.free_size:
+            raise ValueError(
+                "Deviances at different estimated sizes cannot be compared. Use "
+                "likelihood_ratio_test."
+            )
+        return self._nesting_checks(restricted)
 
     def _estimated(self) -> Array:
         return super()._estimated() + self.model.free_size

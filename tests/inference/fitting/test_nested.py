@@ -108,8 +108,11 @@ def test_functions_whose_variance_is_unknown():
         inference.delta_method(fit, lambda p: p[0] + p[1])
     assert np.isnan(inference.delta_method(fit, lambda p: 1.0 * (p[1] > 0)).pvalues)
     shifted = jstat.ols(1e9 + np.arange(6), SIX)
+    level = inference.delta_method(shifted, lambda b: b[0] + 1e9 * b[1])
+    assert_allclose(level.stderr, sm.OLS(SIX, sm.add_constant(np.arange(6))).fit().bse[0], 1e-12)
+    unfactored = inference.delta_method(shifted, lambda b: b)
     with pytest.raises(jstat.FitError, match="lost to rounding"):
-        inference.delta_method(shifted, lambda b: b[0] + 1e9 * b[1])
+        inference.delta_method(unfactored, lambda b: b[0] + 1e9 * b[1])
 
 
 def test_observed_and_outer_product_information():

@@ -1,6 +1,6 @@
 """The result of a linear least-squares fit, and its fields from a solution in standard units."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,17 +11,16 @@ from jstat.core.derivatives import guard
 from jstat.core.inputs import check_level
 from jstat.core.record import static
 from jstat.core.result import per_fit
+from jstat.core.status import Fault
 from jstat.core.tables import number
 from jstat.inference.covariance import hypot
-from jstat.inference.estimate import Found
 from jstat.inference.fit import Fit
 from jstat.inference.propagation import joint_test, propagate
-from jstat.linalg.design import Units
-from jstat.regression.data import Data
-from jstat.regression.fit import RegressionFit, RowFit, coefficient_table, uncentered
-from jstat.regression.noise import NoisyFit, is_exact, log_precision, noise_checks, noise_fields
+from jstat.regression.fit import RegressionFit, RowFit
+from jstat.regression.noise import NoisyFit
 
 ORDINARY = "Least squares"
+GENERALIZED = "Generalized least squares"
 
 
 class LinearModel(NoisyFit, RegressionFit):
@@ -117,6 +116,11 @@ class LinearFit(LinearModel, Fit):
     def _estimated(self) -> Array:
         return super()._estimated() - self.constraints
 
+    def _nesting_checks(self, restricted: Any) -> dict[Fault, Array]:
+        if (self.title == GENERALIZED) != (restricted.title == GENERALIZED):
+            raise ValueError("Fits by gls and ols are not nested. Give both the same noise_cov.")
+        return super()._nesting_checks(restricted)
+
     def _tested_stderr(self) -> Array:
         fixed = (self.stderr == 0) & (self.constraints > 0)
         return jnp.where(fixed, jnp.nan, self.stderr)
@@ -125,70 +129,3 @@ class LinearFit(LinearModel, Fit):
         if self.title != ORDINARY:
             return super()._row_fit(y, eta)
         return RowFit(jnp.ones_like(y), y - eta, y - eta)
-
-
-class Solution(NamedTuple):
-    """A least-squares solution in standard units, with weights that sum to 1.
-
-    Attributes:
-        units: The units of the columns.
-        unit: The unit of the response.
-        total: What the weights were divided by.
-        params: The coefficients, in the data's units.
-        root: T with T Tᵀ the inverse of the weighted mean of z zᵀ.
-        aliased: The columns that are combinations of earlier ones.
-        mean_square: The weighted mean of the squared residuals.
-        variance: The same for the model with no slopes.
-        vectors: TᵀZ, `(k, n)`. Only a sandwich needs it.
-        residuals: `(n,)`. Only a sandwich needs them.
-    """
-
-    units: Units
-    unit: Array
-    total: Array
-    params: Array
-    root: Array
-    aliased: Array
-    mean_square: Array
-    variance: Array
-    vectors: Array | None = None
-    residuals: Array | None = None
-
-
-def linear_fields(data: Data, found: Solution, df_resid: Array) -> Found:
-    """The checks on the noise, and the floating fields of a `LinearFit`."""
-    checks, counts = noise_checks(data.sigma, df_resid), data.frequencies()
-    fields = noise_fields(
-        found.mean_square, found.unit, found.total, data.nobs(), df_resid, data.sigma
-    )
-    fields["loglik"] += log_precision(data.weights, counts)
-    fields["r_squared"] = r_squared(found.mean_square, found.variance)
-    spread, meat = fields["sigma"] / jnp.sqrt(found.total), None
-    if data.sandwich is not None:
-        meat, degenerate = _meat(data, found, jnp.sum(~found.aliased))
-        spread, checks = found.unit, checks | degenerate
-    table = coefficient_table(found.units, found.params, found.root, spread, found.aliased, meat)
-    return checks, fields | table
-
-
-def r_squared(mean_square: Array, variance: Array) -> Array:
-    """1 − `mean_square` / `variance`, both in units of the response's size."""
-    constant = is_exact(variance)
-    return jnp.where(constant, jnp.nan, 1 - mean_square / jnp.where(constant, 1, variance))
-
-
-def _meat(data: Data, found: Solution, rank: Any) -> tuple[Array, dict[Any, Array]]:
-    vectors, residuals = found.vectors, found.residuals
-    assert data.sandwich is not None
-    assert vectors is not None
-    assert residuals is not None
-    share = (1 if data.weights is None else data.weights) / found.total
-    # An exact fit has no noise, and the pattern of its rounding errors means nothing.
-    residuals = jnp.where(is_exact(found.mean_square), 0, residuals)
-    return data.sandwich.meat(
-        uncentered(found.units, found.root),
-        vectors * (share * residuals),
-        data.frequencies(),
-        lambda: share * jnp.sum(vectors**2, axis=0),
-        rank,
-    )

@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from jstat.core.compilation import compiled
 from jstat.core.result import deliver
 from jstat.core.status import diagnose
+from jstat.inference.contrasts import as_restrictions
 from jstat.inference.estimate import Found, Solved, estimate
 from jstat.linalg.cholesky import with_derivatives
 from jstat.linalg.design import Design, Units
@@ -15,7 +16,9 @@ from jstat.linalg.least_squares import LeastSquares, least_squares, restore, sta
 from jstat.linalg.products import gram
 from jstat.optim.implicit import implicit
 from jstat.regression.data import Data
-from jstat.regression.linear_fit import LinearFit, Solution, linear_fields
+from jstat.regression.linear.constrained import constrained
+from jstat.regression.linear.fit import LinearFit
+from jstat.regression.linear.solution import Solution, linear_fields
 from jstat.regression.noise import is_exact
 
 
@@ -30,6 +33,7 @@ def ols(
     clusters: ArrayLike | None = None,
     lags: int | None = None,
     sigma: ArrayLike | None = None,
+    constraints: tuple[ArrayLike, ArrayLike] | None = None,
     aliased: str = "fail",
     check: bool = True,
 ) -> LinearFit:
@@ -49,6 +53,8 @@ def ols(
             within a cluster. `cov` is then `"HC1"`, the default, or `"HC0"`.
         lags: The lags of the HAC covariance. The default is ⌊4 (n/100)^(2/9)⌋.
         sigma: σ, if it is known. It takes the place of s, and inference is then normal.
+        constraints: A pair (H, b), to fit under Hθ = b. H is `(q, k)`, with the intercept's column
+            first. X may be collinear if the constraints make up for it.
         aliased: What to do with a column that is a combination of earlier ones: `"fail"`, or
             `"drop"` it as R does.
         check: Whether a failure outside `jit` and `vmap` raises.
@@ -74,7 +80,12 @@ def ols(
         lags=lags,
         sigma=sigma,
     )
-    return deliver(_ols(data), check)
+    if constraints is None:
+        return deliver(_ols(data), check)
+    if not isinstance(constraints, tuple | list) or len(constraints) != 2 or data.drop_aliased:
+        raise ValueError('constraints must be a pair (H, b), and cannot go with aliased="drop".')
+    H, b = as_restrictions(*constraints, data.X.shape[1] + data.intercept, data.y.dtype)
+    return deliver(constrained(data, H, b), check)
 
 
 class _Constants(NamedTuple):
@@ -112,7 +123,7 @@ def _estimates(data: Data, constants: _Constants, root: Array) -> Found:
         weights = data.row_weights() / total
         Z, y = units.standardize(data.X, weights), standardize(response, data.y, weights)
         found = found._replace(vectors=root.T @ Z, residuals=y - theta @ Z)
-    return linear_fields(data, found, data.df_resid(factor.aliased))
+    return linear_fields(data, found)
 
 
 def _gradient(theta: Array, design: Design, y: Array) -> Array:
@@ -131,7 +142,7 @@ def _formula(data: Data, constants: _Constants) -> dict[str, Any]:
         params=restore(units, solution.response, theta),
         theta=theta,
         mean_square=weights @ (y - design.times(theta)) ** 2,
-        variance=weights @ (y - data.intercept * (weights @ y) / weights.sum()) ** 2,
+        variance=data.variance(y, weights),
     )
     root = with_derivatives(root, gram(root.T @ units.standardize(data.X, weights), weights))
     return _estimates(data, constants._replace(solution=moving), root)[1]

@@ -1,0 +1,106 @@
+"""From a least-squares solution in standard units to the fields of a fit."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.core.status import Fault
+from jstat.inference.estimate import Found, evaluate_with_marks
+from jstat.linalg.design import Units
+from jstat.regression.data import Data
+from jstat.regression.fit import coefficient_table, uncentered
+from jstat.regression.noise import is_exact, log_precision, noise_checks, noise_fields
+
+
+class Solution(NamedTuple):
+    """A least-squares solution in standard units, with weights that sum to 1.
+
+    Attributes:
+        units: The units of the columns.
+        unit: The unit of the response.
+        total: What the weights were divided by.
+        params: The coefficients, in the data's units.
+        root: T with T Tᵀ the inverse of the weighted mean of z zᵀ.
+        aliased: The columns that are combinations of earlier ones.
+        mean_square: The weighted mean of the squared residuals.
+        variance: The same for the model with no slopes.
+        vectors: TᵀZ, `(k, n)`. Only a sandwich needs it.
+        residuals: `(n,)`. Only a sandwich needs them.
+        constraints: How many there are on the parameters.
+    """
+
+    units: Units
+    unit: Array
+    total: Array
+    params: Array
+    root: Array
+    aliased: Array
+    mean_square: Array
+    variance: Array
+    vectors: Array | None = None
+    residuals: Array | None = None
+    constraints: int = 0
+
+    def df_resid(self, data: Data) -> Array:
+        return data.df_resid(self.aliased) + self.constraints
+
+
+class Derivation(NamedTuple):
+    """The checks on a solution, and the floating fields of its fit."""
+
+    checks: dict[Fault, Array]
+    fields: dict[str, Any]
+    solution: Solution
+
+
+def derive(formula: Callable[..., Derivation], data: Data, *more: Any) -> dict[str, Any]:
+    """All the fields of a linear fit, from a formula that autodiff can follow as it stands."""
+
+    def marked(data: Data, *more: Any) -> tuple[Any, ...]:
+        checks, fields, found = formula(data, *more)
+        return checks, fields, (found.aliased, is_exact(found.mean_square))
+
+    fields, (aliased, exact) = evaluate_with_marks(marked, data, *more)
+    return fields | data.shape_fields(aliased) | {"exact": exact & fields["diagnosis"].ok}
+
+
+def linear_fields(data: Data, found: Solution) -> Found:
+    """The checks on the noise, and the floating fields of a `LinearFit`."""
+    df_resid = found.df_resid(data)
+    checks, counts = noise_checks(data.sigma, df_resid), data.frequencies()
+    fields = noise_fields(
+        found.mean_square, found.unit, found.total, data.nobs(), df_resid, data.sigma
+    )
+    fields["loglik"] += log_precision(data.weights, counts)
+    fields["r_squared"] = r_squared(found.mean_square, found.variance)
+    spread, meat = fields["sigma"] / jnp.sqrt(found.total), None
+    if data.sandwich is not None:
+        meat, degenerate = _meat(data, found, jnp.sum(~found.aliased) - found.constraints)
+        spread, checks = found.unit, checks | degenerate
+    table = coefficient_table(found.units, found.params, found.root, spread, found.aliased, meat)
+    return checks, fields | table
+
+
+def r_squared(mean_square: Array, variance: Array) -> Array:
+    """1 − `mean_square` / `variance`, both in units of the response's size."""
+    constant = is_exact(variance)
+    return jnp.where(constant, jnp.nan, 1 - mean_square / jnp.where(constant, 1, variance))
+
+
+def _meat(data: Data, found: Solution, rank: Any) -> tuple[Array, dict[Any, Array]]:
+    vectors, residuals = found.vectors, found.residuals
+    assert data.sandwich is not None
+    assert vectors is not None
+    assert residuals is not None
+    share = (1 if data.weights is None else data.weights) / found.total
+    # An exact fit has no noise, and the pattern of its rounding errors means nothing.
+    residuals = jnp.where(is_exact(found.mean_square), 0, residuals)
+    return data.sandwich.meat(
+        uncentered(found.units, found.root),
+        vectors * (share * residuals),
+        data.frequencies(),
+        lambda: share * jnp.sum(vectors**2, axis=0),
+        rank,
+    )

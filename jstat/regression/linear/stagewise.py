@@ -1,0 +1,204 @@
+"""Least squares on one column more at each stage, in a given order or a greedy one."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jstat import dist
+from jstat.core.compilation import compiled
+from jstat.core.derivatives import guard
+from jstat.core.inputs import check_choice, check_count
+from jstat.core.precision import eps
+from jstat.core.result import Result, deliver, per_fit
+from jstat.core.status import Fault, Status
+from jstat.core.tables import table
+from jstat.inference.estimate import Found, evaluate
+from jstat.linalg.basis import Basis
+from jstat.linalg.least_squares import response_units, restore, standardize
+from jstat.regression.data import Data
+from jstat.regression.noise import is_exact, log_precision, noise_checks, noise_fields
+
+_ADDS_NOTHING = Fault(
+    Status.RANK_DEFICIENT,
+    "column {index} of X is constant or a linear combination of those before it, to within "
+    "rounding. Remove it, or ask for fewer stages.",
+)
+
+
+class Stages(Result):
+    """The fits of s stages. Entry j is for the model that has the columns `order[: j + 1]`.
+
+    Attributes:
+        order: The column of X that each stage adds, `(s,)`.
+        params: Each stage's parameters, `(s, k)`, as from `ols`, with 0 for a column left out.
+        rss: The residual sums of squares, `(s,)`.
+        statistic: The partial F of the new column, on 1 and `df_resid`.
+        pvalues: Its p-value. After forward selection F has no such law, and this is None.
+        df_resid: The residual degrees of freedom.
+        aic: As for `ols`.
+        bic: As for `ols`.
+        vif: The new column's variance inflation factor, given the earlier ones.
+        triangle: R of the QR factorization of the weighted design, with its columns in that order.
+    """
+
+    order: Array
+    params: Array
+    rss: Array
+    statistic: Array
+    pvalues: Array | None
+    df_resid: Array
+    aic: Array
+    bic: Array
+    vif: Array
+    triangle: Array
+
+    def singular_values(self) -> Array:
+        """Those of each stage's design, largest first, with NaN beyond its last column."""
+        return self._singular_values()
+
+    def condition_numbers(self) -> Array:
+        """The largest singular value of each stage's design over its smallest, `(s,)`."""
+        values = self.singular_values()
+        return values[..., 0] / jnp.nanmin(values, axis=-1)
+
+    def summary(self) -> str:
+        """A row for each stage."""
+        if outline := self._outline("Stagewise regression", "fits"):
+            return outline
+        tests = {} if self.pvalues is None else {"p-value": self.pvalues}
+        columns = {"RSS": self.rss, "F": self.statistic, **tests, "AIC": self.aic, "BIC": self.bic}
+        rows = table([f"+ x{j}" for j in self.order], columns | {"VIF": self.vif})
+        return f"{'Stagewise regression' if tests else 'Forward selection'}\n\n{rows}"
+
+    @per_fit
+    def _singular_values(self) -> Array:
+        k = len(self.triangle)
+        inside = jnp.arange(k) <= jnp.arange(k - len(self.order), k)[:, None]
+
+        def values(triangle: Array) -> Array:
+            found = lax.map(lambda used: jnp.linalg.svd(triangle * used, compute_uv=False), inside)
+            return jnp.where(inside, found, jnp.nan)
+
+        return guard(self.ok, values, self.triangle)
+
+
+def stagewise(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    forward: bool = False,
+    stages: int | None = None,
+    intercept: bool = True,
+    weights: ArrayLike | None = None,
+    freq_weights: ArrayLike | None = None,
+    check: bool = True,
+) -> Stages:
+    """Fit `ols` on the first column, the first two, and so on, all from one factorization.
+
+    The fits are differentiable in the data and the weights, with the order held as it is.
+
+    Args:
+        X: The candidate regressors, `(n, p)`.
+        y: The response, `(n,)`.
+        forward: Whether each stage takes the column that most lowers the RSS, not the next one.
+        stages: How many columns to add. By default, all for which there are enough rows.
+        intercept: As for `ols`, like the remaining options. It is in every stage.
+
+    Raises:
+        FitError: With the statuses of `ols`. If a stage has no column left that adds anything, it
+            is `RANK_DEFICIENT`, and fewer `stages` will do.
+
+    >>> from jstat import regression
+    >>> X = [[1, 1], [0, 2], [1, 3], [0, 4], [1, 5]]
+    >>> stages = regression.stagewise(X, [2, 4, 5, 4, 5], forward=True)
+    >>> print(stages.order, stages.rss.round(2))
+    [1 0] [2.4 2.4]
+    """
+    check_choice("forward", forward, (True, False))
+    data = Data.of(
+        X, y, intercept=intercept, aliased="fail", weights=weights, freq_weights=freq_weights
+    )
+    n, p = data.X.shape
+    stages = max(min(p, n - data.intercept - 1), 1) if stages is None else stages
+    check_count("stages", stages)
+    if stages > p:
+        raise ValueError(f"stages must be at most {p}, the columns of X, not {stages}.")
+    return deliver(_stagewise(data, bool(forward), int(stages)), check)
+
+
+@compiled(static_argnums=(1, 2))
+def _stagewise(data: Data, forward: bool, stages: int) -> Stages:
+    order = _select(lax.stop_gradient(data), stages) if forward else jnp.arange(stages)
+    order = order.astype(jnp.int32)
+    return Stages(**evaluate(lambda *args: _formula(forward, *args), data, order), order=order)
+
+
+def _formula(forward: bool, data: Data, order: Array) -> Found:
+    first, (weights, total), nobs = int(data.intercept), data.shares(), data.nobs()
+    X = data.X[:, order] if forward else data.X[:, : len(order)]
+    basis = Basis.of(X, weights, **data.layout)
+    units, response = basis.units, response_units(data.y, weights, basis.units)
+    effects, residuals = basis.project(standardize(response, data.y, weights))
+
+    # Summed from the last stage back, the squares never cancel.
+    gains, unit = effects[first:] ** 2, 1 / response.scale[0]
+    squares = lax.cumsum(jnp.append(gains[1:], weights @ residuals**2), reverse=True)
+    count = jnp.arange(first + 1, len(effects) + 1, dtype=nobs.dtype)
+    df, exact = nobs - count, is_exact(squares)
+    statistic = df * gains / jnp.where(exact, 1, squares)
+    endless = jnp.where(is_exact(gains), jnp.nan, jnp.inf)
+    pvalues = jnp.where(exact, 1 / endless, dist.F(1, df).sf(jnp.where(exact, 1, statistic)))
+    loglik = noise_fields(squares, unit, total, nobs, df, None)["loglik"]
+    loglik += log_precision(data.weights, data.frequencies())
+
+    thetas = jnp.cumsum(basis.root * effects, axis=1).T[first:]
+    params = jax.vmap(restore, (None, None, 0))(units, response, thetas)
+    places, k = jnp.append(jnp.arange(first), order + first), data.X.shape[1] + first
+    Z = units.standardize(X, weights)
+    triangle = jnp.triu((basis.vectors * weights) @ Z.T)
+    fields = {
+        "params": jnp.zeros((len(order), k), X.dtype).at[:, places].set(params),
+        "rss": squares * total * unit * unit,
+        "statistic": jnp.where(exact, endless, statistic),
+        "pvalues": None if forward else pvalues,
+        "df_resid": df,
+        "aic": 2 * count - 2 * loglik,
+        "bic": jnp.log(nobs) * count - 2 * loglik,
+        "vif": (jnp.sum(triangle[first:] ** 2, axis=0) / jnp.diagonal(triangle) ** 2)[first:],
+        "triangle": triangle.at[0].add(units.offsets) / units.scales * jnp.sqrt(total),
+    }
+    aliased = jnp.zeros(k, bool).at[places].set(basis.aliased)
+    checks = data.value_checks(data.design()[0]) | noise_checks(None, df[-1])
+    return checks | {_ADDS_NOTHING: aliased[first:]}, fields
+
+
+def _select(data: Data, stages: int) -> Array:
+    """The greedy order, by Gram-Schmidt with the largest gain as its pivot."""
+    first, (design, _) = int(data.intercept), data.design()
+    weights, response = design.weights, response_units(data.y, design.weights, design.units)
+    Z, y = design.units.standardize(data.X, weights), standardize(response, data.y, weights)
+    if Z.shape[1] > 2 * len(Z):  # coordinates on a basis have the same products, and are shorter
+        vectors = Basis.of(data.X, weights, **data.layout).vectors * weights
+        Z, y = Z @ vectors.T, vectors @ y
+    else:
+        Z, y = Z * jnp.sqrt(weights), y * jnp.sqrt(weights)
+
+    def remove(state: Any, j: Any) -> Any:
+        Z, y, taken = state
+        length = jnp.linalg.norm(Z[j])
+        q = Z[j] / jnp.where(length > 0, length, 1)
+        return Z - jnp.outer(Z @ q, q), y - (y @ q) * q, taken.at[j].set(True)
+
+    def choose(state: Any, _: None) -> tuple[Any, Array]:
+        Z, y, taken = state
+        squares = jnp.sum(Z**2, axis=1)
+        gains = jnp.where(squares > noise, (Z @ y) ** 2 / squares, -1)
+        j = jnp.argmax(jnp.where(taken, -2, jnp.nan_to_num(gains)))
+        return remove(state, j), j - first
+
+    noise = eps(y, 1.2) * jnp.sum(Z**2, axis=1) + eps(y, 1.6)
+    state = Z, y, jnp.zeros(len(Z), bool)
+    return lax.scan(choose, remove(state, 0) if first else state, length=stages)[1]
