@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import jstat
-from tests.linalg.test_nist import REFERENCE, digits
+from tests.nist import REFERENCE, digits, needs_nist
 
 FILES = sorted((REFERENCE / "nist" / "nonlinear").glob("*.json"))
 FUNCTIONS = {name: getattr(jnp, name) for name in ("exp", "sin", "cos", "arctan", "pi")}
 
 
-@pytest.mark.skipif(not FILES, reason=f"NIST's data sets are not in {REFERENCE}")
+@needs_nist
 @pytest.mark.parametrize("path", FILES or [REFERENCE], ids=lambda path: path.stem)
 def test_certified_digits_from_both_starts(path):
     problem = json.loads(path.read_text())
