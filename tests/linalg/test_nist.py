@@ -1,6 +1,5 @@
 """NIST's certified linear regressions."""
 
-
 import numpy as np
 import pytest
 

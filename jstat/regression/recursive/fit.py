@@ -3,7 +3,7 @@
 from jax import Array
 
 from jstat.core.record import Record
-from jstat.regression.linear_fit import LinearModel
+from jstat.regression.linear.fit import LinearModel
 from jstat.regression.recursive.start import State
 
 

@@ -17,7 +17,7 @@ from jstat.inference.estimate import Solved, estimate
 from jstat.linalg.design import Units
 from jstat.regression.data import Data
 from jstat.regression.fit import coefficient_table, uncentered
-from jstat.regression.linear_fit import r_squared
+from jstat.regression.linear.solution import r_squared
 from jstat.regression.noise import is_exact, noise_checks
 from jstat.regression.recursive.factors import inverse, unresolved
 from jstat.regression.recursive.fit import Path, RecursiveFit
