@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.core.derivatives import attach
+from jstat.core.precision import eps
 
 
 def _flip(bits: Array) -> Array:
@@ -25,6 +26,20 @@ def sort(x: Array) -> Array:
     """`x[argsort(x)]`, but faster."""
     keys = lax.sort(_keys(x), is_stable=False)
     return attach(lambda x: x[argsort(x)], lax.bitcast_convert_type(_flip(keys), x.dtype), x)
+
+
+def median_rows(x: Array, freq_weights: Array | None) -> Array:
+    """The positions of the lower and the upper median of a vector, `(2,)`."""
+    if freq_weights is None:
+        middle = sort(x)[jnp.array([(len(x) - 1) // 2, len(x) // 2])]
+        return jnp.argmax(x == middle[:, None], axis=1).astype(jnp.int32)
+    order = argsort(x)
+    through = jnp.cumsum(freq_weights[order])
+    # Fractional weights that split evenly do so only to within rounding.
+    half, slack = through[-1] / 2, jnp.minimum(8 * eps(x) * through[-1], 0.25)
+    return order[
+        jnp.stack([jnp.argmax(through >= half - slack), jnp.argmax(through > half + slack)])
+    ]
 
 
 def tally(ordered: Array, weights: Array | None) -> tuple[Array, Array]:

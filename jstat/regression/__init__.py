@@ -6,5 +6,14 @@ from jstat.regression.linear.multi_output import multi_output
 from jstat.regression.linear.stagewise import stagewise
 from jstat.regression.linear.sums import ols_from_sums
 from jstat.regression.recursive.recursive_ls import recursive_ls
+from jstat.regression.robust.huber import huber
 
-__all__ = ["deming", "diagnostics", "multi_output", "ols_from_sums", "recursive_ls", "stagewise"]
+__all__ = [
+    "deming",
+    "diagnostics",
+    "huber",
+    "multi_output",
+    "ols_from_sums",
+    "recursive_ls",
+    "stagewise",
+]

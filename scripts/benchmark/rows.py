@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import fits
 import gamma_study
+import generalized
 import hypotheses
 import laws
 import likelihood
@@ -14,6 +15,7 @@ ROWS = {
     **studies.ROWS,
     **gamma_study.ROWS,
     **fits.ROWS,
+    **generalized.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,

@@ -169,7 +169,7 @@ class Family(Record, abc.ABC):
         if (ends := self.range(y)) is None:
             return Terms(loss, slope, curvature)
         past = eta - near
-        stiffness = jnp.where(past == 0, 0, self.weight(self.inside(y, eta, 0.1)))
+        stiffness = jnp.where(past == 0, 0, self.weight(self.inside(y, eta, 0.1)) + slope**2)
         allowed = (past == 0) | jnp.where(past < 0, ends.soft_low, ends.soft_high)
         return Terms(
             jnp.where(allowed, loss + past * (slope + stiffness * past / 2), jnp.inf),

@@ -76,7 +76,7 @@ def problem(likelihood: Likelihood, aliased: Array) -> Problem:
             jnp.where(jnp.isfinite(point.value), value, jnp.inf),
             jnp.append(point.grad, jnp.where(held, 0, slope)),
             jnp.column_stack([jnp.pad(point.root, ((0, 1), (0, 0))), column]),
-            point.error + jnp.abs(net_slope) * spread**2,
+            point.error + 4 * jnp.abs(net_slope) * spread * (1 + spread),
             point.status,
         )
 

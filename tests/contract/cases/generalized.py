@@ -1,7 +1,10 @@
+import jax.numpy as jnp
 import numpy as np
 
+import jstat
 from jstat import Status
-from tests.contract.cases.regression import _case, collinear, missing, regression
+from tests.contract.case import Case, Units, numbers
+from tests.contract.cases.regression import SCALES, _case, collinear, missing, regression, rescale
 
 
 def _separated(data):
@@ -44,5 +47,20 @@ CASES = {
     ),
     "Firth's glm": _case(
         "glm", _proportions, collinear, Status.RANK_DEFICIENT, family="binomial", firth=True
+    ),
+    "huber": Case(
+        "regression.huber",
+        lambda data, **options: jstat.regression.huber(**data, **options),
+        regression(lambda rng, eta: eta + rng.standard_t(3, len(eta))),
+        collinear,
+        Status.RANK_DEFICIENT,
+        (
+            Units(rescale, lambda fit: fit.params, [1, *1 / SCALES], 1e-10),
+            Units(rescale, lambda fit: fit.stderr, [1, *1 / SCALES]),
+            Units(lambda data: data | {"X": data["X"] + 2.0**30}, lambda fit: fit.stderr[1:]),
+            Units(lambda data: data | {"y": data["y"] * 1e-200}, lambda fit: fit.stderr, 1e-200),
+        ),
+        numbers=lambda fit: jnp.append(numbers(fit), fit.scale),
+        binary="X",
     ),
 }

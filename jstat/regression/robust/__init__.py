@@ -1,0 +1,1 @@
+"""Regression that resists outliers in the response."""
