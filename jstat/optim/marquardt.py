@@ -9,9 +9,9 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jstat.core.control import pin
-from jstat.core.precision import full_precision
-from jstat.linalg.design import Design
-from jstat.linalg.least_squares import project
+from jstat.core.precision import full_precision, power_of_two
+from jstat.linalg.design import Design, Units
+from jstat.linalg.factor import factor
 from jstat.optim.linearization import Linearization, length, linearize
 
 _MAX_SOLVES = 20
@@ -38,7 +38,8 @@ def levenberg_marquardt() -> optax.GradientTransformationExtraArgs:
 
     This is Moré's (1978) form. D holds the greatest length that each column of J has had, so units
     do not matter. λ is the least that keeps ‖D · step‖ within a trust radius, and is 0 near a
-    solution. The radius starts at ‖Dx‖, and follows how well the last step's gain was predicted.
+    solution. The first step is undamped, which solves a linear problem. Unless it goes as
+    predicted, the radius starts at ‖Dx‖, and then follows how well each gain was predicted.
     A step that raises the loss, or makes it NaN, is taken back by the next update, so each update
     takes one evaluation.
 
@@ -85,33 +86,38 @@ def _update(
             "residual_fn. For any other loss, use newton()."
         )
     first = jnp.isinf(state.linear.norm)
-    accepted = new.norm <= state.linear.norm + state.linear.rounding
+    accepted, radius = _judge(state, new)
     anchor, linear, metric = jax.tree.map(
         lambda a, b: jnp.where(accepted | first, a, b),
         (flat, new, jnp.maximum(state.metric, new.columns)),
         (state.anchor, state.linear, state.metric),
     )
-    radius = jnp.where(first, length(metric * flat), _next_radius(state, new.norm))
+    radius = jnp.where(first, length(metric * flat), radius)
     radius = jnp.where(radius > 0, radius, linear.norm)
 
     # From here on, the unit of length is the norm of the residuals.
     unit = jnp.where(linear.norm > 0, linear.norm, 1)
     stretch, cosines = metric[:, None] * linear.basis, linear.cosines
-    step = _confined_step(cosines, linear.aliased, stretch * (unit / radius))
+    step = _confined_step(cosines, linear.aliased, stretch * jnp.where(first, 0, unit / radius))
     promise = -jnp.sum(jnp.where(linear.aliased, 0, step * (2 * cosines + step)))
     state = _State(anchor, linear, metric, radius, length(stretch @ step) * unit, promise)
     return unravel((anchor - flat) + linear.basis @ step * unit), state
 
 
-def _next_radius(state: _State, norm: Array) -> Array:
-    """The trust radius, given the `norm` of the residuals after the step on trial."""
+def _judge(state: _State, new: Linearization) -> tuple[Array, Array]:
+    """Whether to accept the step on trial, which led to `new`, and the next trust radius."""
+    old = state.linear
     # A step too short to show through the rounding counts as well predicted, so it will grow.
-    before, blur = state.linear.norm, 2 * state.linear.rounding / state.linear.norm
-    ratio = (1 - (norm / before) ** 2 + blur) / (state.promise + blur)
+    blur = 2 * old.rounding / old.norm
+    ratio = (1 - (new.norm / old.norm) ** 2 + blur) / (state.promise + blur)
     longer = jnp.where(jnp.abs(ratio - 1) < 0.01, 10, 2) * state.reach
-    shorter = jnp.where(norm < 10 * before, 1 / 3, 0.1) * jnp.fmin(state.reach, state.radius)
-    kept = jnp.where(ratio > 0.75, jnp.maximum(state.radius, longer), state.radius)
-    return jnp.where(ratio > 0.25, kept, shorter.astype(norm.dtype))
+    shorter = jnp.fmin(state.reach, state.radius) / jnp.where(new.norm < 10 * old.norm, 3, 10)
+    radius = jnp.where(ratio > 0.75, jnp.maximum(state.radius, longer), state.radius)
+    radius = jnp.where(ratio > 0.25, radius, shorter)
+    # A long step can gain much and yet land on a plateau, where some parameter has lost its effect.
+    sound = (ratio > 0.5) & jnp.all(new.columns >= old.columns / 10)
+    rash = (state.reach > 2 * state.radius) & ~sound
+    return (new.norm <= old.norm + old.rounding) & ~rash, jnp.where(rash, state.radius, radius)
 
 
 def _confined_step(cosines: Array, aliased: Array, stretch: Array) -> Array:
@@ -129,11 +135,16 @@ def _confined_step(cosines: Array, aliased: Array, stretch: Array) -> Array:
         reach = length(A @ trial.step)
         rate = length((A @ trial.step / reach) @ (A @ trial.root))
         damping = jnp.hypot(trial.damping, jnp.sqrt(reach - 1) / rate)
-        rows = jnp.vstack([identity, damping * A])
-        design = Design.of(rows, jnp.ones_like(rows[:, 0]), intercept=False, has_absent_rows=False)
-        theta, _, _, found = project(design, jnp.pad(-cosines, (0, len(cosines))))
-        scale = design.units.scale
-        return _Trial(theta * scale, found.root * scale[:, None], damping, trial.solves + 1)
+        root = _normal_root(jnp.vstack([identity, damping * A]))
+        return _Trial(-root @ (cosines @ root), root, damping, trial.solves + 1)
 
     undamped = _Trial(-cosines, identity, jnp.zeros_like(cosines[0]), jnp.int32(0))
     return lax.while_loop(too_long, damp, undamped).step
+
+
+def _normal_root(rows: Array) -> Array:
+    """T with T Tᵀ the inverse of rowsᵀrows, for a matrix too small to repay a matrix product."""
+    scale = 1 / power_of_two(jnp.max(jnp.abs(rows), axis=0))
+    design = Design.in_units(rows, jnp.ones_like(rows[:, 0]), Units(0 * scale, scale, False, False))
+    product = design.sum(lambda Z, weights: jnp.sum(Z[:, None] * (Z * weights), axis=-1))
+    return factor(design, product, lambda _, weights: weights).root * scale[:, None]

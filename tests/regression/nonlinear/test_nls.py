@@ -101,7 +101,7 @@ def test_a_linear_model_takes_one_step_even_on_shifted_columns():
         return p["level"] + p["slopes"][0] * x[0] + p["slopes"][1] * x[1]
 
     X = np.column_stack([T + 1e7, np.cos(T)])
-    init = {"level": 5e7, "slopes": [1.0, 1.0]}
+    init = {"level": 0.0, "slopes": [0.0, 0.0]}
     linear = sm.WLS(Y, sm.add_constant(X - [1e7, 0]), WEIGHTS).fit()
     # One evaluation gives the step. The next two find that nothing but rounding is left.
     fit = jstat.nls(line, tuple(X.T), Y, init, weights=WEIGHTS, max_steps=3)
