@@ -8,6 +8,7 @@ import generalized
 import hypotheses
 import laws
 import likelihood
+import nonlinear
 import studies
 from harness import run_row
 
@@ -16,6 +17,7 @@ ROWS = {
     **gamma_study.ROWS,
     **fits.ROWS,
     **generalized.ROWS,
+    **nonlinear.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,

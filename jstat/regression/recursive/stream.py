@@ -68,7 +68,10 @@ class Stream(Record):
 
     def df(self) -> Array:
         """The discounted number of prediction errors after each row, `(n,)`."""
-        seen = jnp.cumsum(self.data.frequencies())
+        counts = self.data.frequencies()
+        # XLA would take seconds to sum a long constant while it compiles.
+        plain = not self.data.layout["has_absent_rows"]
+        seen = jnp.arange(1, len(counts) + 1, dtype=counts.dtype) if plain else jnp.cumsum(counts)
         if self.exact_start:
             return _discounted(self.forgetting, jnp.maximum(seen - self.width, 0))
         kept = self.before().df * jnp.exp(seen * jnp.log(self.forgetting))
