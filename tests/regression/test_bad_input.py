@@ -81,6 +81,8 @@ def test_responses_outside_the_range():
     assert_fails(logistic, {"y": 2 * Y - 1}, Status.INVALID_INPUT, "between 0 and 1")
     assert_fails(logistic, {"y": Y + 1}, Status.INVALID_INPUT, "between 0 and 1")
     assert_fails(poisson, {"y": Y - 1}, Status.INVALID_INPUT, "y must be 0 or more")
+    with pytest.raises(jstat.FitError, match="y must be positive"):
+        jstat.glm(X, Y, family="gamma")
 
 
 def test_faults_of_one_estimator():
@@ -93,6 +95,13 @@ def test_faults_of_one_estimator():
     [
         ({"family": "logistic"}, "family must be one of 'binomial', 'poisson'"),
         ({"link": "inverse"}, "For the binomial family, link must be one of"),
+        ({"family": "poisson", "link": "logit"}, "poisson family, link must be one of 'log'"),
+        ({"dispersion": "deviance"}, 'dispersion must be a number, "pearson" or None'),
+        ({"dispersion": [1, 2]}, "dispersion must be one number"),
+        ({"size": 2}, 'size is only for family="negative_binomial"'),
+        ({"family": "negative_binomial", "dispersion": "pearson"}, "with an estimated size"),
+        ({"firth": True, "link": "probit"}, "firth=True needs the binomial family with the logit"),
+        ({"firth": True, "cov": "HC0"}, "firth=True has only the classical covariance"),
         ({"optimizer": "lbfgs"}, "optimizer must be an optax optimizer"),
         ({"max_steps": 0}, "max_steps must be a positive integer"),
     ],

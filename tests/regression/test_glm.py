@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import numpy as np
 import optax
@@ -151,16 +153,29 @@ def separable(X, y, family):
     return optimize.linprog(-gains.sum(0), -gains, zero, pinned, zero, bounds=(-1, 1)).fun < -1e-6
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_separation_is_reported_exactly_when_a_linear_program_finds_it(family, dtype):
+@functools.cache
+def small_samples(family):
     rng = np.random.default_rng(0)
     X = np.concatenate([rng.normal(size=(300, 14, 2)), rng.integers(0, 3, (300, 14, 1))], axis=2)
     X[::2, :, 1] = np.arange(14) < 3
     y = simulate(family, rng, 1.5 * X - [0, 0, 4])
     expected = np.array([separable(*data, family) for data in zip(X, y, strict=True)])
     assert 30 < expected.sum() < 270
-    fits = jax.vmap(lambda X, y: jstat.glm(X, y, family=family))(X.astype(dtype), y.astype(dtype))
+    return X, y, expected
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "dtype"),
+    [
+        *((family, None, dtype) for family in FAMILIES for dtype in (np.float64, np.float32)),
+        ("binomial", "probit", np.float64),
+        ("binomial", "cloglog", np.float64),
+    ],
+)
+def test_separation_is_reported_exactly_when_a_linear_program_finds_it(family, link, dtype):
+    X, y, expected = small_samples(family)
+    fit = functools.partial(jstat.glm, family=family, link=link)
+    fits = jax.vmap(fit)(X.astype(dtype), y.astype(dtype))
     assert_array_equal(fits.status, np.where(expected, Status.SEPARATED, Status.OK))
 
 

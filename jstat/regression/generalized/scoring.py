@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.core.control import replace_if
+from jstat.core.control import replace_if, stored
 from jstat.core.precision import eps
 from jstat.core.record import Record
 from jstat.core.status import Status
@@ -69,8 +69,12 @@ class Likelihood(Record):
         family = self.family
 
         def sums(Z: Array, weights: Array, y: Array, eta: Array) -> tuple[Array, Array, Array]:
-            loss, slope, _ = family.terms(y, eta)
-            return normal_equations(Z, weights, family.metric(y, eta), slope, loss)
+            def terms() -> tuple[Array, Array, Array]:
+                loss, slope, _ = family.terms(y, eta)
+                return family.metric(y, eta), slope, loss
+
+            # Off the canonical link they are long, and would be found again for each column.
+            return normal_equations(Z, weights, *(terms() if family.canonical else stored(terms)))
 
         product, grad, value = self.sum(sums, theta)
         weigh = self._at(lambda _, weights, y, eta: weights * family.metric(y, eta), theta)
