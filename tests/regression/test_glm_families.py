@@ -64,8 +64,13 @@ def statsmodels(X, y, family, link, fit=(), **options):
     found = model.fit(tol_criterion="params", atol=0, rtol=1e-13, **dict(fit))
     if found.converged:
         return found
-    # Its Fisher scoring can cycle for ever, as it does under the log-binomial model.
-    return model.fit(optimize.root(model.score, found.params, tol=1e-14).x, 1, **dict(fit))
+    # Under the log-binomial model, its scoring leaves the range of the mean and cycles for ever.
+    rough = optimize.minimize(
+        lambda beta: -model.loglike(beta) if model.predict(beta).max() < 1 else np.inf,
+        [-1, 0, 0],
+        method="Nelder-Mead",
+    )
+    return model.fit(optimize.root(model.score, rough.x, tol=1e-14).x, 1)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ class Fitting(NamedTuple):
         aliased: Which were dropped.
         total: The sum of the rows' weights.
         unit: The unit of y.
+        mean_square: The weighted mean square of Pearson's residuals.
+        exact: Whether they are all rounding error.
     """
 
     likelihood: Likelihood
@@ -35,17 +37,19 @@ class Fitting(NamedTuple):
     aliased: Array
     total: Array
     unit: Array
+    mean_square: Array
+    exact: Array
 
 
 def estimates(model: Model, inputs: Inputs, fitting: Fitting) -> Found:
     """The checks on the covariance, and the floating fields of a fit."""
-    likelihood, theta, root, aliased, total, unit = fitting
+    likelihood, theta, root, aliased, total, unit, mean_square, _ = fitting
     family, data, units = likelihood.family, inputs.data, likelihood.design.units
     power, checks, meat = family.dispersion_power or 0, dict[Fault, Array](), None
 
     dispersion = None if inputs.dispersion is None else inputs.dispersion * unit**-power
     if model.pearson:
-        dispersion = total * _mean_square(likelihood, theta) / data.df_resid(aliased)
+        dispersion = total * mean_square / data.df_resid(aliased)
     loglik, deviance = _loglik_and_deviance(model, data, fitting, dispersion)
 
     eta_unit = unit ** (family.link.power or 0)
@@ -64,19 +68,18 @@ def estimates(model: Model, inputs: Inputs, fitting: Fitting) -> Found:
     return checks, fields | {"size": inputs.size, "size_stderr": None}
 
 
-def is_exact(likelihood: Likelihood, theta: Array) -> Array:
-    """Whether the residuals are all rounding error."""
+def scatter(model: Model, data: Data, likelihood: Likelihood, theta: Array) -> tuple[Array, Array]:
+    """The `mean_square` and `exact` of a `Fitting`. They cost a pass, so are found only if used."""
+    if not model.pearson and data.sandwich is None:
+        return jnp.zeros((), theta.dtype), jnp.array(False)
+    family = likelihood.family
 
-    def noise(_: Array, weights: Array, y: Array, eta: Array) -> Array:
-        size = likelihood.family.reach(y, eta) + jnp.abs(eta)
-        return weights @ (size**2 * likelihood.family.weight(eta))
+    def sums(_: Array, weights: Array, y: Array, eta: Array) -> tuple[Array, Array]:
+        rounding = (family.reach(y, eta) + jnp.abs(eta)) ** 2 * family.weight(eta)
+        return weights @ family.pearson(y, eta) ** 2, weights @ rounding
 
-    return _mean_square(likelihood, theta) <= (8 * eps(theta)) ** 2 * likelihood.sum(noise, theta)
-
-
-def _mean_square(likelihood: Likelihood, theta: Array) -> Array:
-    pearson = likelihood.family.pearson
-    return likelihood.sum(lambda _, weights, y, eta: weights @ pearson(y, eta) ** 2, theta)
+    mean_square, rounding = likelihood.sum(sums, theta)
+    return mean_square, mean_square <= (8 * eps(theta)) ** 2 * rounding
 
 
 def _loglik_and_deviance(
@@ -116,7 +119,7 @@ def _sandwich(data: Data, fitting: Fitting) -> tuple[Array, tuple[Array, dict[Fa
     Z = units.standardize(data.X, weights)
     eta = likelihood.rows.predictor(family, theta @ Z, weights)
     # An exact fit has no noise, and the pattern of its rounding errors means nothing.
-    slopes = jnp.where(is_exact(likelihood, theta), 0, family.slope(likelihood.rows.y, eta))
+    slopes = jnp.where(fitting.exact, 0, family.slope(likelihood.rows.y, eta))
     share = (1 if data.weights is None else data.weights) / fitting.total
     return bread, data.sandwich.meat(
         uncentered(units, bread),

@@ -14,7 +14,7 @@ from jstat.linalg.design import Design, Units
 from jstat.optim.driver import Solution, minimize
 from jstat.optim.implicit import implicit
 from jstat.regression.generalized import firth, scoring, size
-from jstat.regression.generalized.estimates import Fitting, estimates, is_exact
+from jstat.regression.generalized.estimates import Fitting, estimates, scatter
 from jstat.regression.generalized.model import Inputs, Model, standardize
 from jstat.regression.generalized.scoring import Likelihood
 from jstat.regression.generalized.start import start
@@ -92,11 +92,9 @@ def solve(model: Model, optimizer: Any, inputs: Inputs, max_steps: Array) -> Sol
     # The last Hessian is one step of under √eps behind, which is near enough for these fits.
     if model.firth or not (family.canonical and (model.least_squares or not family.link.power)):
         root = with_derivatives(root, likelihood.information(theta, root))
-    degenerate, fields = estimates(
-        model, inputs, Fitting(likelihood, theta, root, aliased, total, unit)
-    )
-    uses_residuals = model.pearson or data.sandwich is not None
-    exact = is_exact(likelihood, theta) if uses_residuals else jnp.array(False)
+    mean_square, exact = scatter(model, data, likelihood, theta)
+    fitting = Fitting(likelihood, theta, root, aliased, total, unit, mean_square, exact)
+    degenerate, fields = estimates(model, inputs, fitting)
     return Solved(
         diagnose(checks | _end_checks(likelihood, theta, end) | degenerate),
         fields,
@@ -122,7 +120,9 @@ def formula(model: Model, inputs: Inputs, constants: Constants) -> dict[str, Arr
         x = implicit(_gradient, x, root, lean)
     likelihood, theta, root = _split(model, likelihood, x, root)
     root = with_derivatives(root, likelihood.information(theta, root))
-    return estimates(model, inputs, Fitting(likelihood, theta, root, aliased, total, unit))[1]
+    noise = scatter(model, inputs.data, likelihood, theta)
+    fitting = Fitting(likelihood, theta, root, aliased, total, unit, *noise)
+    return estimates(model, inputs, fitting)[1]
 
 
 def _gradient(theta: Array, likelihood: Likelihood) -> Array:
