@@ -93,7 +93,7 @@ class Model:
         try:
             now = Model(self._f, self._shapes, trace_mean(self._f, *self._shapes))
             if self._program is None or now == self:
-                jax.tree.map(jnp.asarray, now._program)
+                jax.tree.map(jnp.copy, now._program)  # raises on a tracer that has expired
                 return self._f
         except jax.errors.UnexpectedTracerError:
             pass

@@ -41,7 +41,8 @@ _SADDLE = Fault(
 _RUNAWAY = Fault(
     Status.DEGENERATE,
     "The sum of squares has stopped falling, but not at a regular minimum. A parameter may run to "
-    "infinity, two may merge, or f may have a kink. Try another init, or simplify the model.",
+    "infinity, two may merge, or f may have a kink or lose its derivatives, as (x / c)**h does at "
+    "x = 0. Try another init, or rewrite or simplify the model.",
 )
 _UNFINISHED = not_converged("A parameter may run to infinity. Try another init, or more max_steps.")
 
@@ -56,6 +57,7 @@ class Least(NamedTuple):
 
 class _Memory(NamedTuple):
     linear: Linearization
+    unit: Array  # that of the residuals in the point's gradient and root
     least: Array  # the least norm of the residuals so far, to within rounding
     idle: Array  # how many evaluations have only equalled it
 
@@ -64,13 +66,14 @@ def search(
     squares: Squares, checks: dict[Fault, Array], optimizer: Any, max_steps: Array
 ) -> tuple[Least, dict[Fault, Array]]:
     """Minimize unless one of `checks` has failed, and add to them. This is not differentiable."""
-    start = squares.start
+    start, size = squares.start, squares.size()
     blank = Linearization.blank(start)
+    first = length(jnp.sqrt(squares.shares()) * squares.terms(start)) + eps(start) * size
     problem = Problem(
-        functools.partial(_examine, squares, squares.size()),
-        loss=lambda x: _log(length(jnp.sqrt(squares.shares()) * squares.terms(x))),
-        information_root=lambda _, point: point.memory.linear.root * _noise(point.memory.linear),
-        memory=_Memory(blank, blank.norm, jnp.int32(0)),
+        functools.partial(_examine, squares, size, None if optimizer is None else first),
+        loss=lambda x: squares.shares() @ (squares.terms(x) / first) ** 2 / 2,
+        information_root=lambda _, point: point.memory.linear.root * point.memory.unit,
+        memory=_Memory(blank, blank.norm, blank.norm, jnp.int32(0)),
         linearization=lambda point: point.memory.linear,
     )
     if squares.limits is not None:
@@ -84,28 +87,24 @@ def search(
     unit = power_of_two(linear.size + linear.norm)
     # The last step removes the part of the residuals that J explains.
     left = (linear.norm / unit) ** 2 * jnp.maximum(1 - jnp.sum(linear.cosines**2), 0)
-    minimum = Minimum(end.x, end.point.root * (unit / _noise(linear)), left / 2)
+    minimum = Minimum(end.x, end.point.root * (unit / end.point.memory.unit), left / 2)
     return Least(minimum, linear.root * unit, unit), checks | found
 
 
-def _log(norm: Array) -> Array:
-    """The loss: minus the Gaussian log-likelihood of one row, with σ profiled out."""
-    return jnp.log(jnp.maximum(norm, jnp.finfo(norm.dtype).tiny))
+def _examine(
+    squares: Squares, size: Array, first: Array | None, x: Array, previous: Point
+) -> Point:
+    """The point `x`, for data of this `size`.
 
-
-def _noise(linear: Linearization) -> Array:
-    """The unit of the residuals. With its floor, an exact fit converges when rounding is left."""
-    return linear.norm + eps(linear.norm, 0.5) * linear.size
-
-
-def _examine(squares: Squares, size: Array, x: Array, previous: Point) -> Point:
-    def hold(slope: Array) -> Array:
-        return squares.limits.holds(x, slope)  # type: ignore[union-attr]
-
+    A poor start may be off by any factor, so the loss is the logarithm of the norm. An optimizer of
+    the user's may need a quadratic, and gets the square, in units of the `first` norm.
+    """
+    hold = None if squares.limits is None else functools.partial(squares.limits.holds, x)
     shares = None if squares.freq_weights is None else squares.shares()
-    linear = linearize(squares.terms, x, shares, size, None if squares.limits is None else hold)
-    _, least, idle = previous.memory
-    tight, loose, noise = eps(x, 0.5), eps(x, 0.25), _noise(linear)
+    linear = linearize(squares.terms, x, shares, size, hold)
+    _, _, least, idle = previous.memory
+    tight, loose = eps(x, 0.5), eps(x, 0.25)
+    noise = linear.norm + tight * linear.size  # so an exact fit ends when only rounding is left
 
     # Bates and Watts's relative offset: the step, in the standard errors of one observation.
     grad, root = linear.slope / noise * (linear.norm / noise), linear.root * noise
@@ -133,8 +132,13 @@ def _examine(squares: Squares, size: Array, x: Array, previous: Point) -> Point:
     # float32, the cause is a curved valley.
     error = jnp.where((error >= previous.error) & (error > 1e-3), jnp.inf, error)
     # The driver must not take rounding for a step uphill.
-    value = _log(jnp.where(equal, least, linear.norm))
-    return Point(value, grad, root, error, status.astype(jnp.int32), _Memory(linear, least, idle))
+    norm = jnp.where(equal, least, linear.norm)
+    value, unit = jnp.log(norm + jnp.finfo(x.dtype).tiny), noise
+    if first is not None:
+        value, unit = (norm / first) ** 2 / 2, first
+        grad, root = grad * (noise / first) ** 2, root * (first / noise)
+    memory = _Memory(linear, unit, least, idle)
+    return Point(value, grad, root, error, status.astype(jnp.int32), memory)
 
 
 def _unresolved(squares: Squares, end: Solution) -> Array:

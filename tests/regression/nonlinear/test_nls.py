@@ -200,10 +200,14 @@ def test_limits_agree_with_curve_fit_and_pass_their_derivative_on():
 
 
 @pytest.mark.parametrize(
-    "optimizer", [jstat.optim.levenberg_marquardt(), jstat.optim.fisher_scoring(), optax.lbfgs()]
+    "optimizer", [jstat.optim.levenberg_marquardt(), optax.adam(0.02), optax.lbfgs()]
 )
 def test_other_optimizers_reach_the_same_minimum(optimizer):
-    assert_allclose(jstat.nls(decay, T, Y, INIT, optimizer=optimizer).params, curve_fit(Y)[0], 1e-7)
+    assert_allclose(
+        jstat.nls(decay, T, Y, INIT, optimizer=optimizer, max_steps=5000).params,
+        curve_fit(Y)[0],
+        1e-7,
+    )
 
 
 def test_second_derivatives_in_what_f_closes_over():
