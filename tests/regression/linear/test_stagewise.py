@@ -13,7 +13,7 @@ DESIGN = sm.add_constant(X)
 
 
 def fresh(X, y, columns, weights=1.0):
-    return sm.WLS(y, np.column_stack([np.ones(len(y)), X[:, columns]]), weights).fit(method="qr")
+    return sm.WLS(y, np.column_stack([np.ones(len(y)), X[:, columns]]), weights).fit()
 
 
 def test_each_stage_equals_a_fresh_fit():
