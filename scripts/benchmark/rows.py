@@ -9,6 +9,7 @@ import hypotheses
 import laws
 import likelihood
 import nonlinear
+import linear
 import studies
 from harness import run_row
 
@@ -18,6 +19,7 @@ ROWS = {
     **fits.ROWS,
     **generalized.ROWS,
     **nonlinear.ROWS,
+    **linear.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,

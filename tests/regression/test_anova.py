@@ -83,7 +83,9 @@ def test_a_grid_that_is_mostly_empty():
     a, b = np.arange(21) // 3, (np.arange(21) // 3 + np.tile([0, 1, 3], 7)) % 7  # a Fano plane
     y = INCOME[:21]
     test = jstat.anova(y, {"block": a, "treatment": b}, order=1)
-    oracle = sm.stats.anova_lm(ols("y ~ C(a) + C(b)", pd.DataFrame({"y": y, "a": a, "b": b})).fit(), typ=2)
+    oracle = sm.stats.anova_lm(
+        ols("y ~ C(a) + C(b)", pd.DataFrame({"y": y, "a": a, "b": b})).fit(), typ=2
+    )
     assert_allclose(test.pvalue, oracle["PR(>F)"].iloc[:-1], 1e-9)
     assert_fails(
         Status.RANK_DEFICIENT,

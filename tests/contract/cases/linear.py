@@ -56,7 +56,7 @@ def _sums(rng, n):
 
 def _from_sums(data, **options):
     (X,) = as_floats(X=data["X"])
-    sums = 20 * X.T @ X, data["xy"], data["yy"], data["nobs"]
+    sums = 20 * (X[:, None] * X[..., None]).sum(axis=0), data["xy"], data["yy"], data["nobs"]
     return regression.ols_from_sums(*sums, means=(X.mean(axis=0), data["yy"] / 50), **options)
 
 
