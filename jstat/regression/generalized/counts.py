@@ -57,7 +57,7 @@ class Binomial(Family):
 
     def loss(self, y: Array, eta: Array) -> Array:
         log_p, log_q = self.link.logs(eta)
-        return -y * log_p - (1 - y) * log_q
+        return -log_q - y * eta if self.canonical else -y * log_p - (1 - y) * log_q
 
     def slope(self, y: Array, eta: Array) -> Array:
         rise, fall = self.link.rates(eta)

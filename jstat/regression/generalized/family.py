@@ -158,6 +158,7 @@ class Family(Record, abc.ABC):
             return self.weight(eta)
         return jax.jvp(lambda eta: self.slope(y, eta), (eta,), (jnp.ones_like(eta),))[1]
 
+    @jax.jit  # so that it is traced once
     def terms(self, y: Array, eta: Array) -> Terms:
         """The loss at any η: infinite past a hard end of the range, and a parabola past a soft one.
 
@@ -179,6 +180,6 @@ class Family(Record, abc.ABC):
 
     def metric(self, y: Array, eta: Array) -> Array:
         """A positive weight for each row: the curvature if that is sure to be positive."""
-        if self.convex:
-            return self.terms(y, eta).curvature
-        return self.weight(self.inside(y, eta, 0.1))
+        if not self.convex:
+            return self.weight(self.inside(y, eta, 0.1))
+        return self.curvature(y, eta) if self.range(y) is None else self.terms(y, eta).curvature
