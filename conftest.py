@@ -1,5 +1,6 @@
 """Settings for the tests and for the examples in the docs."""
 
+import gc
 import os
 
 import jax
@@ -8,6 +9,9 @@ from jax._src import compiler
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+# Tracing makes millions of objects, and by default a sixth of the time goes to collecting them.
+gc.set_threshold(200_000, 20, 20)
 
 # These compile three times as fast. The numerical kernels, the laws, the studies and the README
 # are tested without them, since rounding depends on how the code is optimized.

@@ -3,7 +3,8 @@
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status
@@ -41,13 +42,15 @@ def row_checks(freq_weights: Array | None, **rows: Array) -> dict[Fault, Array]:
 
 def matrix_checks(name: str, matrix: Array) -> dict[Fault, Array]:
     """The checks that a covariance, or a matrix of products, is finite and symmetric."""
-    size = jnp.sqrt(jnp.abs(jnp.diagonal(matrix)))
-    lopsided = jnp.abs(matrix - matrix.T) > eps(matrix, 0.5) * size * size[:, None]
+    # Two products with an irregular vector show both faults, and cost far less than a transpose.
+    size, n = jnp.abs(jnp.diagonal(matrix)), len(matrix)
+    scale = lax.rsqrt(jnp.where(size > 0, size, 1))
+    probe = scale * (1 + np.arange(n) * 0.618034 % 1).astype(matrix.dtype)
+    gap = scale * jnp.abs(matrix @ probe - probe @ matrix)
+    lopsided = jnp.any(gap > eps(matrix, 0.5) + 4 * n * eps(matrix))
     return {
-        Fault(Status.NON_FINITE, f"{name} holds NaN or infinity."): ~jnp.all(jnp.isfinite(matrix)),
-        Fault(Status.INVALID_INPUT, f"{name} is not symmetric. Give both triangles."): jnp.any(
-            lopsided
-        ),
+        Fault(Status.NON_FINITE, f"{name} holds NaN or infinity."): ~jnp.isfinite(jnp.sum(gap)),
+        Fault(Status.INVALID_INPUT, f"{name} is not symmetric. Give both triangles."): lopsided,
     }
 
 

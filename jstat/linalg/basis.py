@@ -44,13 +44,14 @@ class Basis(NamedTuple):
         *,
         intercept: bool = False,
         has_absent_rows: bool = False,
+        responses: int = 0,
     ) -> Self:
-        """The basis for the columns of X, `(n, p)`, under `weights` that sum to 1."""
+        """The basis for the columns of X, `(n, p)`, under `weights` that sum to 1. See `factor`."""
         weights = jnp.full(len(X), 1 / len(X), X.dtype) if weights is None else weights
         design = Design.of(
             *lax.stop_gradient((X, weights)), intercept=intercept, has_absent_rows=has_absent_rows
         )
-        found = factor(design, design.sum(gram), lambda _, weights: weights)
+        found = factor(design, design.sum(gram), lambda _, weights: weights, responses=responses)
         Z = design.units.standardize(X, weights)
         root = attach(_root, found.root, found.root, Z, weights)
         lengths = jnp.where(found.aliased, jnp.max(jnp.abs(found.basis), axis=0), 1)

@@ -46,15 +46,20 @@ class _Pass(NamedTuple):
     number: Array
 
 
-def factor(design: Design, first: Array, weigh: Callable[..., Array], *per_row: Any) -> Factor:
+def factor(
+    design: Design, first: Array, weigh: Callable[..., Array], *per_row: Any, responses: int = 0
+) -> Factor:
     """Factor Z W Zᵀ, where W is `weigh(Z, weights, *per_row)` in each block.
 
-    `first` is that matrix, which the caller forms in the same pass as its other sums.
+    `first` is that matrix, which the caller forms in the same pass as its other sums. The last
+    few columns may be `responses`, whose remainders count unless they are rounding error itself.
     """
     # A column's rounding noise follows its size before centring.
     noise = eps(first, 0.8) * jnp.sqrt(diagonal(first) + design.units.offsets**2 * first[0, 0])
+    caution = jnp.where(jnp.arange(len(first)) < len(first) - responses, 1, 4 * eps(first, 0.2))
 
     def orthonormalize(product: Array, floor: Array) -> _Pass:
+        floor = floor * caution if responses else floor
         root, resolved = inverse_root(product, floor, margin=eps(first, 0.25))
         squares = diagonal(product)
         accurate = _inflation(squares, root, ~resolved) < eps(first, -0.25)

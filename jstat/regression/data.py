@@ -13,6 +13,7 @@ from jstat.inference.faults import non_finite, weight_checks
 from jstat.inference.sandwich import Sandwich, errors_of
 from jstat.linalg.basis import Basis
 from jstat.linalg.design import Design
+from jstat.linalg.joint import Joint
 from jstat.regression.noise import as_sigma
 
 _NO_ROWS = Fault(Status.INVALID_INPUT, "Every row has weight 0. Give some rows a positive weight.")
@@ -132,7 +133,7 @@ class Data(Record):
         return jnp.minimum(self.nobs(), jnp.sum(self.row_weights() != 0))
 
     def value_checks(
-        self, design: Design | Basis, response: dict[Fault, Array] | None = None
+        self, design: Design | Basis | Joint, response: dict[Fault, Array] | None = None
     ) -> dict[Fault, Array]:
         """The faults that show before anything is solved. `response` comes before that of y."""
         checks = weight_checks(weights=self.weights, freq_weights=self.freq_weights)

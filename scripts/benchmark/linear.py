@@ -1,5 +1,6 @@
 """The relatives of least squares, analysis of variance, diagnostics and linear hypotheses."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,11 @@ def _constrained(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
     basis = linalg.null_space(_sum_of_slopes(X))
     fit = statsmodels().OLS(y, _ones(X) @ basis).fit()
     return [basis @ fit.params, np.sqrt(np.diag(basis @ fit.cov_params() @ basis.T))]
+
+
+@functools.cache
+def _autoregressive(n: int) -> np.ndarray:
+    return linalg.toeplitz(0.9 ** np.arange(n))
 
 
 def _instrumented(rng: np.random.Generator, n: int, p: int) -> tuple[np.ndarray, ...]:
@@ -150,6 +156,16 @@ TASKS = {
         {"statsmodels": lambda X, y, R: _answer(statsmodels().GLS(y, _ones(X), R).fit())},
         small=(60, 5),
         large=(3000, 50),
+    ),
+    "`gls` with one R for all": Task(
+        _linear,
+        lambda X, y: _answer(jstat.gls(X, y, _autoregressive(len(y)))),
+        {
+            "statsmodels": lambda X, y: _answer(
+                statsmodels().GLS(y, _ones(X), _autoregressive(len(y))).fit()
+            )
+        },
+        large=(1000, 50),
     ),
     "`iv`": Task(
         _instrumented, lambda X, y, Z: _answer(jstat.iv(X, y, Z)), {"statsmodels": _two_stage}

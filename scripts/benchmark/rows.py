@@ -8,8 +8,8 @@ import generalized
 import hypotheses
 import laws
 import likelihood
-import nonlinear
 import linear
+import nonlinear
 import studies
 from harness import run_row
 

@@ -19,13 +19,20 @@ def floats(tree):
 
 
 def numbers(result):
-    """Everything that a result estimates, as one vector."""
+    """Everything that an estimator found, as one vector."""
     if isinstance(result, Estimates):
         names = ("loglik", "bic", "sigma", "deviance", "loss")
         extras = [getattr(result, name) for name in names if hasattr(result, name)]
-        parts = [result.params, result.stderr, result.cov, result.pvalues, result.conf_int()]
-        return ravel_pytree([parts, extras])[0]
+        return ravel_pytree([result.params, result.stderr, result.cov, extras])[0]
     return ravel_pytree(floats(result))[0]
+
+
+def with_wald(result):
+    """`numbers`, with the p-values and intervals.
+
+    All estimates share the code for those, and it is slow to compile, so a few cases stand for all.
+    """
+    return ravel_pytree([numbers(result), result.pvalues, result.conf_int()])[0]
 
 
 class Units(NamedTuple):

@@ -73,7 +73,7 @@ def gls(
 def _gls(data: Data, R: Array) -> LinearFit:
     # R is factored and checked out here, so that a batch which shares it does so once.
     fixed = lax.stop_gradient(R)
-    lower = jnp.linalg.cholesky(fixed, symmetrize_input=False)
+    lower = jnp.linalg.cholesky(fixed.T, symmetrize_input=False)  # as LAPACK lays it out
     definite = jnp.all(jnp.diagonal(lower) > eps(R, 0.375) * jnp.sqrt(jnp.diagonal(fixed)))
     checks = [*matrix_checks("noise_cov", fixed).items(), (_NOT_DEFINITE, ~definite)]
     faults, found = zip(*checks, strict=True)

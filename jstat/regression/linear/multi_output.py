@@ -10,21 +10,18 @@ from jax.typing import ArrayLike
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.inputs import as_floats
-from jstat.core.precision import eps
 from jstat.core.record import static
 from jstat.core.result import deliver, per_fit
 from jstat.inference.covariance import covariance, safe_sqrt, unknown_where
 from jstat.inference.estimate import evaluate_with_marks
 from jstat.inference.faults import non_finite
 from jstat.inference.fit import Fit
-from jstat.linalg.basis import Basis
-from jstat.linalg.cholesky import diagonal, moving_root
-from jstat.linalg.least_squares import response_units
-from jstat.linalg.products import gram
+from jstat.linalg.cholesky import diagonal
+from jstat.linalg.joint import Joint
 from jstat.regression.data import Data
 from jstat.regression.fit import coefficient_names, new_rows, uncentered
 from jstat.regression.linear.solution import r_squared
-from jstat.regression.noise import log_precision, noise_checks
+from jstat.regression.noise import is_exact, log_precision, noise_checks
 
 
 class MultiOutputFit(Fit):
@@ -34,6 +31,7 @@ class MultiOutputFit(Fit):
         noise_cov: Σ, `(m, m)`: the residuals' products over `df_resid`.
         unscaled_cov: (XᵀWX)⁻¹, `(k, k)`.
         r_squared: `(m,)`.
+        exact: Which responses have residuals that are all rounding error, `(m,)`.
         aliased: Which rows of `params` were dropped, `(k,)`.
         has_intercept: Whether the first row is an intercept.
     """
@@ -41,6 +39,7 @@ class MultiOutputFit(Fit):
     noise_cov: Array
     unscaled_cov: Array
     r_squared: Array
+    exact: Array
     aliased: Array
     has_intercept: bool = static()
 
@@ -82,6 +81,10 @@ class MultiOutputFit(Fit):
 
     def _wald_df(self) -> Array:
         return self.df_resid
+
+    def _notes(self) -> list[str]:
+        exact = ", ".join(f"y{j}" for j in jnp.flatnonzero(self.exact))
+        return [f"Fitted exactly, so with errors that show only rounding: {exact}."] * bool(exact)
 
     def _names(self, params: Array) -> list[str]:
         names = coefficient_names(len(params), self.has_intercept)
@@ -128,19 +131,20 @@ def multi_output(
 
 @compiled()
 def _multi_output(data: Data, Y: Array) -> MultiOutputFit:
-    fields, aliased = evaluate_with_marks(_formula, data, Y)
-    return MultiOutputFit(**fields, **data.shape_fields(aliased))
+    fields, (aliased, exact) = evaluate_with_marks(_formula, data, Y)
+    return MultiOutputFit(
+        **fields, exact=exact & fields["diagnosis"].ok, **data.shape_fields(aliased)
+    )
 
 
-def _formula(data: Data, Y: Array) -> tuple[Any, dict[str, Array], Array]:
+def _formula(data: Data, Y: Array) -> tuple[Any, dict[str, Array], Any]:
     weights, total = data.shares()
-    basis = Basis.of(data.X, weights, **data.layout)
-    units, aliased, response = basis.units, basis.aliased, response_units(Y, weights, basis.units)
-    effects, residuals = basis.project(response.standardize(Y, weights)[int(data.intercept) :])
-    products, unit, df = gram(residuals, weights), 1 / response.scale, data.df_resid(aliased)
-    root, squares = uncentered(units, basis.root), diagonal(products)
+    joint = Joint.of(data.X, Y, weights, **data.layout)
+    units, aliased, response, effects = joint.units, joint.aliased, joint.response, joint.effects
+    products, unit, df = joint.rest.T @ joint.rest, 1 / response.scale, data.df_resid(aliased)
+    root, squares = uncentered(units, joint.root), diagonal(products)
 
-    params = (units.scales[:, None] * (root @ effects.T) * unit).at[0].add(response.center)
+    params = (units.scales[:, None] * (root @ effects) * unit).at[0].add(response.center)
     unscaled_stderr, unscaled_cov = unknown_where(
         aliased, *covariance(root, units.scales / jnp.sqrt(total))
     )
@@ -148,14 +152,14 @@ def _formula(data: Data, Y: Array) -> tuple[Any, dict[str, Array], Array]:
     stderr = jnp.where(aliased, 0, unscaled_stderr)[:, None] * sigma
 
     nobs, m = data.nobs(), len(unit)
-    white, resolved = moving_root(products, 16 * eps(Y), eps(Y, 0.4))
-    log_sizes = jnp.log(unit) - jnp.log(jnp.where(resolved, diagonal(white), 1))
+    resolved = diagonal(joint.rest) > 0
+    log_sizes = jnp.log(unit * jnp.where(resolved, diagonal(joint.rest), 1))
     loglik = -nobs * (m / 2 * (math.log(2 * math.pi) + 1 + jnp.log(total / nobs)) + log_sizes.sum())
     loglik += m * log_precision(data.weights, data.frequencies())
 
     checks = {non_finite("column {index} of Y"): jnp.isnan(response.scale)}
-    checks = data.value_checks(basis, response=checks) | data.rank_checks(aliased)
-    explained = jnp.sum(effects[:, int(data.intercept) :] ** 2, axis=1)
+    checks = data.value_checks(joint, response=checks) | data.rank_checks(aliased)
+    explained = jnp.sum(effects[int(data.intercept) :] ** 2, axis=0)
     fields = {
         "params": jnp.where(aliased[:, None], jnp.nan, params),
         "stderr": jnp.where(aliased[:, None], jnp.nan, stderr),
@@ -164,4 +168,4 @@ def _formula(data: Data, Y: Array) -> tuple[Any, dict[str, Array], Array]:
         "r_squared": r_squared(squares, squares + explained),
         "loglik": jnp.where(jnp.all(resolved), loglik, jnp.inf),
     }
-    return checks | noise_checks(None, df), fields, aliased
+    return checks | noise_checks(None, df), fields, (aliased, is_exact(squares))

@@ -1,7 +1,5 @@
 """Least squares on one column more at each stage, in a given order or a greedy one."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,14 +9,14 @@ from jstat import dist
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.inputs import check_choice, check_count
-from jstat.core.precision import eps
 from jstat.core.result import Result, deliver, per_fit
 from jstat.core.status import Fault, Status
 from jstat.core.tables import table
 from jstat.inference.estimate import Found, evaluate
-from jstat.linalg.basis import Basis
-from jstat.linalg.least_squares import response_units, restore, standardize
+from jstat.linalg.joint import Joint
+from jstat.linalg.least_squares import restore
 from jstat.regression.data import Data
+from jstat.regression.linear.forward import greedy_order
 from jstat.regression.noise import is_exact, log_precision, noise_checks, noise_fields
 
 _ADDS_NOTHING = Fault(
@@ -131,7 +129,7 @@ def stagewise(
 
 @compiled(static_argnums=(1, 2))
 def _stagewise(data: Data, forward: bool, stages: int) -> Stages:
-    order = _select(lax.stop_gradient(data), stages) if forward else jnp.arange(stages)
+    order = greedy_order(lax.stop_gradient(data), stages) if forward else jnp.arange(stages)
     order = order.astype(jnp.int32)
     return Stages(**evaluate(lambda *args: _formula(forward, *args), data, order), order=order)
 
@@ -139,13 +137,12 @@ def _stagewise(data: Data, forward: bool, stages: int) -> Stages:
 def _formula(forward: bool, data: Data, order: Array) -> Found:
     first, (weights, total), nobs = int(data.intercept), data.shares(), data.nobs()
     X = data.X[:, order] if forward else data.X[:, : len(order)]
-    basis = Basis.of(X, weights, **data.layout)
-    units, response = basis.units, response_units(data.y, weights, basis.units)
-    effects, residuals = basis.project(standardize(response, data.y, weights))
+    joint = Joint.of(X, data.y[:, None], weights, **data.layout)
+    units, response, effects = joint.units, joint.response, joint.effects[:, 0]
 
     # Summed from the last stage back, the squares never cancel.
     gains, unit = effects[first:] ** 2, 1 / response.scale[0]
-    squares = lax.cumsum(jnp.append(gains[1:], weights @ residuals**2), reverse=True)
+    squares = lax.cumsum(jnp.append(gains[1:], joint.rest[0] ** 2), reverse=True)
     count = jnp.arange(first + 1, len(effects) + 1, dtype=nobs.dtype)
     df, exact = nobs - count, is_exact(squares)
     statistic = df * gains / jnp.where(exact, 1, squares)
@@ -154,11 +151,10 @@ def _formula(forward: bool, data: Data, order: Array) -> Found:
     loglik = noise_fields(squares, unit, total, nobs, df, None)["loglik"]
     loglik += log_precision(data.weights, data.frequencies())
 
-    thetas = jnp.cumsum(basis.root * effects, axis=1).T[first:]
+    thetas = jnp.cumsum(joint.root * effects, axis=1).T[first:]
     params = jax.vmap(restore, (None, None, 0))(units, response, thetas)
     places, k = jnp.append(jnp.arange(first), order + first), data.X.shape[1] + first
-    Z = units.standardize(X, weights)
-    triangle = jnp.triu((basis.vectors * weights) @ Z.T)
+    triangle = joint.triangle[:-1, :-1]
     fields = {
         "params": jnp.zeros((len(order), k), X.dtype).at[:, places].set(params),
         "rss": squares * total * unit * unit,
@@ -170,35 +166,6 @@ def _formula(forward: bool, data: Data, order: Array) -> Found:
         "vif": (jnp.sum(triangle[first:] ** 2, axis=0) / jnp.diagonal(triangle) ** 2)[first:],
         "triangle": triangle.at[0].add(units.offsets) / units.scales * jnp.sqrt(total),
     }
-    aliased = jnp.zeros(k, bool).at[places].set(basis.aliased)
+    aliased = jnp.zeros(k, bool).at[places].set(joint.aliased)
     checks = data.value_checks(data.design()[0]) | noise_checks(None, df[-1])
     return checks | {_ADDS_NOTHING: aliased[first:]}, fields
-
-
-def _select(data: Data, stages: int) -> Array:
-    """The greedy order, by Gram-Schmidt with the largest gain as its pivot."""
-    first, (design, _) = int(data.intercept), data.design()
-    weights, response = design.weights, response_units(data.y, design.weights, design.units)
-    Z, y = design.units.standardize(data.X, weights), standardize(response, data.y, weights)
-    if Z.shape[1] > 2 * len(Z):  # coordinates on a basis have the same products, and are shorter
-        vectors = Basis.of(data.X, weights, **data.layout).vectors * weights
-        Z, y = Z @ vectors.T, vectors @ y
-    else:
-        Z, y = Z * jnp.sqrt(weights), y * jnp.sqrt(weights)
-
-    def remove(state: Any, j: Any) -> Any:
-        Z, y, taken = state
-        length = jnp.linalg.norm(Z[j])
-        q = Z[j] / jnp.where(length > 0, length, 1)
-        return Z - jnp.outer(Z @ q, q), y - (y @ q) * q, taken.at[j].set(True)
-
-    def choose(state: Any, _: None) -> tuple[Any, Array]:
-        Z, y, taken = state
-        squares = jnp.sum(Z**2, axis=1)
-        gains = jnp.where(squares > noise, (Z @ y) ** 2 / squares, -1)
-        j = jnp.argmax(jnp.where(taken, -2, jnp.nan_to_num(gains)))
-        return remove(state, j), j - first
-
-    noise = eps(y, 1.2) * jnp.sum(Z**2, axis=1) + eps(y, 1.6)
-    state = Z, y, jnp.zeros(len(Z), bool)
-    return lax.scan(choose, remove(state, 0) if first else state, length=stages)[1]

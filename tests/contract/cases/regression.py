@@ -2,7 +2,7 @@ import numpy as np
 
 import jstat
 from jstat import Status
-from tests.contract.case import Case, Units
+from tests.contract.case import Case, Units, numbers, with_wald
 
 SCALES = np.array([1e-9, 3e7])
 
@@ -45,18 +45,18 @@ def missing(data):
     return data | {"X": np.where(np.arange(2) == 1, np.nan, data["X"])}
 
 
-def _case(estimator, draw, spoil, status, unmasked=(), **fixed):
+def _case(estimator, draw, spoil, status, unmasked=(), read=numbers, **fixed):
     def call(data, **options):
         return getattr(jstat, estimator)(**data, **fixed, **options)
 
     units = column_units(2.0**30, 1e-6)
-    return Case(estimator, call, draw, spoil, status, units, unmasked=unmasked, binary="X")
+    return Case(estimator, call, draw, spoil, status, units, read, unmasked=unmasked, binary="X")
 
 
 gaussian = regression(lambda rng, eta: rng.normal(eta))
 
 CASES = {
-    "ols": _case("ols", gaussian, collinear, Status.RANK_DEFICIENT),
+    "ols": _case("ols", gaussian, collinear, Status.RANK_DEFICIENT, read=with_wald),
     "weighted ols": _case(
         "ols",
         regression(lambda rng, eta: rng.normal(eta), weights=(0.5, 2)),

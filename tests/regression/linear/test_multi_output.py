@@ -48,8 +48,13 @@ def test_it_equals_gls_on_the_stacked_system():
     assert_allclose(stacked(np.linalg.inv(precisions)).params, expected, 1e-8)
 
 
-def test_dependent_and_missing_responses():
+def test_dependent_exact_and_missing_responses():
     assert multi_output(X, Y[:, [0, 1, 1]], weights=WEIGHTS).loglik == np.inf
+    close = multi_output(
+        X, np.column_stack([X[:, 0] / 7, 1e9 + X[:, 0] + 1e-5 * Y[:, 1], Y[:, 1]]), weights=WEIGHTS
+    )
+    assert close.exact.tolist() == [True, False, False]
+    assert_allclose(close.stderr[:, 1], 1e-5 * close.stderr[:, 2], 0.01)
     bad = Y * [1, np.nan, 1]
     assert_fails(Status.NON_FINITE, "column 1 of Y", multi_output, X, bad, weights=WEIGHTS)
 
