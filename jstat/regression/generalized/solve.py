@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.estimate import Solved
@@ -110,13 +110,17 @@ def formula(model: Model, inputs: Inputs, constants: Constants) -> dict[str, Arr
     )
     X, weights = inputs.data.X, inputs.data.row_weights() / total
     likelihood = Likelihood(family, Design(X, weights, units, units.standardize(X, weights)), rows)
+    # This design never forms a tall Z, which a gradient of the coefficients does not need.
+    lean = Likelihood(family, Design.in_units(X, weights, units), rows)
     if model.free_size:
         x = implicit(jax.grad(size.loss), x, root, likelihood)
     elif model.firth:
+        # The solver may have done without the penalty's Hessian, which derivatives need.
+        fixed = lax.stop_gradient(lean)
+        whitener = with_derivatives(root, fixed.information(x, root))
+        root = firth.hessian_root(fixed, x, whitener, total)[0]
         x = implicit(firth.gradient, x, root, likelihood, root, total)
     else:
-        # This design never forms a tall Z, which a gradient of the coefficients does not need.
-        lean = Likelihood(family, Design.in_units(X, weights, units), rows)
         x = implicit(_gradient, x, root, lean)
     likelihood, theta, root = _split(model, likelihood, x, root)
     root = with_derivatives(root, likelihood.information(theta, root))
