@@ -1,7 +1,8 @@
 """How many members of a batch to vectorize at once."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -22,14 +23,14 @@ _GPU_MAX_CHUNK = 2**16
 _GPU_UNKNOWN_MEMORY = 2**33  # some allocators report no limit
 
 
-def chunk_size(jaxpr: Jaxpr, device: Any) -> int:
-    """A power of two that suits `device`, judged by the largest array that one member makes."""
+def chunk_size(jaxpr: Jaxpr, device: Any, own: Sequence[bool] | None = None) -> int:
+    """A power of two that suits `device`, judged by the `largest_array` that one member makes."""
     if device.platform == "cpu":
         budget, most = _CPU_BYTES, _CPU_MAX_CHUNK
     else:
         memory = (device.memory_stats() or {}).get("bytes_limit", _GPU_UNKNOWN_MEMORY)
         budget, most = memory * _GPU_MEMORY_SHARE, _GPU_MAX_CHUNK
-    return min(2 ** int(math.log2(max(budget / largest_array(jaxpr), 1))), most)
+    return min(2 ** int(math.log2(max(budget / largest_array(jaxpr, own), 1))), most)
 
 
 def chunked_under_vmap(fn: Callable[..., T]) -> Callable[..., T]:
@@ -50,7 +51,7 @@ def chunked_under_vmap(fn: Callable[..., T]) -> Callable[..., T]:
             return jax.tree.map(lambda flag, v: take(v) if flag else v, tuple(batched), args)
 
         one = jitted.trace(*each(lambda v: _member(v)))
-        chunk = chunk_size(one.jaxpr.jaxpr, jax.local_devices()[0])
+        chunk = chunk_size(one.jaxpr.jaxpr, jax.local_devices()[0], jax.tree.leaves(batched))
 
         def fill(i: Array, stacked: T) -> T:
             # Slices are clamped, so the last chunk reaches back over its neighbour.
@@ -82,12 +83,24 @@ def _member(batch: Array) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(batch.shape[1:], batch.dtype, weak_type=jax.typeof(batch).weak_type)
 
 
-def largest_array(jaxpr: Jaxpr) -> int:
-    """The bytes in the largest array that `jaxpr` makes."""
-    sizes = [1]
+def largest_array(jaxpr: Jaxpr, own: Sequence[bool] | None = None) -> int:
+    """The bytes in the largest array that `jaxpr` makes from its inputs, or from its `own` ones.
+
+    What follows from constants and the other inputs alone is made once for a whole batch.
+    """
+    flags = [True] * len(jaxpr.invars) if own is None else own
+    varying, sizes = {id(var) for var in itertools.compress(jaxpr.invars, flags)}, [1]
     for eqn in jaxpr.eqns:
+        flags = [id(var) in varying for var in eqn.invars]
+        if not any(flags):
+            continue
+        varying.update(map(id, eqn.outvars))
         arrays = (var.aval for var in eqn.outvars if isinstance(var.aval, jax.core.ShapedArray))
         sizes += [array.size * array.dtype.itemsize for array in arrays]
-        inner = (p for p in jax.tree.leaves(eqn.params) if isinstance(p, ClosedJaxpr | Jaxpr))
-        sizes += [largest_array(p.jaxpr if isinstance(p, ClosedJaxpr) else p) for p in inner]
+        for part in jax.tree.leaves(eqn.params):
+            if isinstance(part, ClosedJaxpr | Jaxpr):
+                # A loop's carry may come to vary, so only a plain call passes the flags on.
+                plain = eqn.primitive.name in ("jit", "custom_vmap_call")
+                inner = part.jaxpr if isinstance(part, ClosedJaxpr) else part
+                sizes.append(largest_array(inner, flags if plain else None))
     return max(sizes)

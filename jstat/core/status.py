@@ -54,6 +54,10 @@ class Diagnosis(Record):
     def ok(self) -> Array:
         return self.status == Status.OK.value
 
+    def checks(self) -> dict[Fault, Array]:
+        """The checks by which a later step fails for the same cause."""
+        return {fault: ~self.ok & (self.cause == i) for i, fault in enumerate(self.faults)}
+
     def message(self, member: tuple[int, ...] = ()) -> str:
         """Cause and remedy for a failed fit, or for a failed `member` of a batch."""
         fault = self.faults[np.asarray(self.cause)[member]]

@@ -1,6 +1,7 @@
 """The data of a regression, and the checks that every regression makes."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -68,7 +69,7 @@ class Data(Record):
             raise ValueError("X has no rows. Give at least one observation.")
         if X.shape[1] == 0 and not intercept:
             raise ValueError("X has no columns. Give at least one, or fit an intercept.")
-        per_row: dict[str, Any] = dict.fromkeys(("weights", "freq_weights", "offset"))
+        per_row: dict[str, Any] = dict.fromkeys(("y", "weights", "freq_weights", "offset"))
         per_row |= zip(["y", *vectors], arrays, strict=True)
         if per_row["y"].ndim == 2 and per_row["y"].shape[1] > 1:
             raise ValueError(
@@ -145,6 +146,37 @@ class Data(Record):
             if values is not None:
                 checks[non_finite(name)] = jnp.any(present & ~jnp.isfinite(values))
         return checks
+
+    def meat(
+        self,
+        root: Array,
+        vectors: Array,
+        slopes: Array,
+        *,
+        total: Array,
+        exact: Array,
+        rank: Any,
+        hat: Callable[[], Array] | None = None,
+    ) -> tuple[Array, dict[Fault, Array]]:
+        """`Sandwich.meat` for a weighted mean of losses, each a function of one linear predictor.
+
+        Args:
+            root: T with T Tᵀ the inverse Hessian of that mean.
+            vectors: The gradient of each row's predictor, in the basis T, `(k, n)`.
+            slopes: The derivative of each row's loss in its predictor, at precision 1.
+            total: What the weights were divided by.
+            exact: Whether the residuals are all rounding error, whose pattern means nothing.
+            rank: The number of estimated parameters.
+            hat: Gives the leverages per unit of weight, if they are not the `vectors`' squares.
+        """
+        assert self.sandwich is not None
+        share = (1 if self.weights is None else self.weights) / total
+
+        def leverage() -> Array:
+            return share * (jnp.sum(vectors**2, axis=0) if hat is None else hat())
+
+        scores = vectors * (share * jnp.where(exact, 0, slopes))
+        return self.sandwich.meat(root, scores, self.frequencies(), leverage, rank)
 
     def rank_checks(self, aliased: Array) -> dict[Fault, Array]:
         """The faults that the factorization reveals."""

@@ -3,6 +3,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import jstat
+from jstat.batch.chunks import largest_array
 
 
 def test_a_vmap_of_many_chunks_keeps_every_member_in_place_and_bounds_its_memory():
@@ -16,3 +17,11 @@ def test_a_vmap_of_many_chunks_keeps_every_member_in_place_and_bounds_its_memory
         many = jax.ShapeDtypeStruct((10_000, 500), float)
         memory = jax.jit(fit).lower(many, many).compile().memory_analysis()
         assert memory.temp_size_in_bytes < 0.1 * 10_000 * X.nbytes
+
+
+def test_what_a_batch_shares_does_not_count_toward_a_members_size():
+    def whiten(R, y):
+        return jax.jit(lambda R, y: jax.numpy.linalg.inv(R) @ y)(R, y)
+
+    jaxpr = jax.make_jaxpr(whiten)(np.eye(100), np.ones(100)).jaxpr
+    assert [largest_array(jaxpr, own) for own in (None, [False, True])] == [80_000, 800]

@@ -186,15 +186,14 @@ def _estimates(data: Data, ratio: Array, fit: _Fit) -> Found:
         extra = level * (blur.T @ blur - spread * jnp.outer(shift, shift))
         meat = jnp.eye(len(theta), dtype=theta.dtype) + extra
     else:
-        residuals = jnp.where(is_exact(level * spread), 0, theta @ Z - y)
-        true = root.T @ Z - shift[:, None] * residuals
-        scale, share = unit, (1 if data.weights is None else data.weights) / total
-        meat, checks = data.sandwich.meat(
+        scale, residuals = unit, theta @ Z - y
+        meat, checks = data.meat(
             uncentered(units, root),
-            true * (share * residuals),
-            data.frequencies(),
-            lambda: share * jnp.sum(true**2, axis=0),
-            len(theta),
+            root.T @ Z - shift[:, None] * residuals,
+            residuals,
+            total=total,
+            exact=is_exact(level * spread),
+            rank=len(theta),
         )
     sample, scatter = total / (data.nobs() - data.intercept), None
     if len(units.scale) == 1:

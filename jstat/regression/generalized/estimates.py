@@ -112,19 +112,17 @@ def _loglik_and_deviance(
 
 def _sandwich(data: Data, fitting: Fitting) -> tuple[Array, tuple[Array, dict[Fault, Array]]]:
     """The inverse root of the observed Hessian, and the meat in that basis with its checks."""
-    assert data.sandwich is not None
     likelihood, theta, root = fitting[:3]
     family, weights, units = likelihood.family, likelihood.design.weights, likelihood.design.units
     bread = root if family.canonical else with_derivatives(root, likelihood.hessian(theta, root))
     Z = units.standardize(data.X, weights)
     eta = likelihood.rows.predictor(family, theta @ Z, weights)
-    # An exact fit has no noise, and the pattern of its rounding errors means nothing.
-    slopes = jnp.where(fitting.exact, 0, family.slope(likelihood.rows.y, eta))
-    share = (1 if data.weights is None else data.weights) / fitting.total
-    return bread, data.sandwich.meat(
+    return bread, data.meat(
         uncentered(units, bread),
-        bread.T @ Z * (share * slopes),
-        data.frequencies(),
-        lambda: share * family.weight(eta) * jnp.sum((root.T @ Z) ** 2, axis=0),
-        jnp.sum(~fitting.aliased),
+        bread.T @ Z,
+        family.slope(likelihood.rows.y, eta),
+        total=fitting.total,
+        exact=fitting.exact,
+        rank=jnp.sum(~fitting.aliased),
+        hat=lambda: family.weight(eta) * jnp.sum((root.T @ Z) ** 2, axis=0),
     )

@@ -1,18 +1,17 @@
 """Generalized least squares."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 
+from jstat.batch.chunks import chunked_under_vmap
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import attach
 from jstat.core.inputs import as_floats
 from jstat.core.precision import eps, power_of_two
 from jstat.core.result import deliver
-from jstat.core.status import Fault, Status
+from jstat.core.status import Diagnosis, Fault, Status, diagnose
 from jstat.inference.faults import matrix_checks
 from jstat.linalg.basis import Basis
 from jstat.linalg.least_squares import response_units, restore, standardize
@@ -72,20 +71,18 @@ def gls(
 @compiled()
 def _gls(data: Data, R: Array) -> LinearFit:
     # R is factored and checked out here, so that a batch which shares it does so once.
-    fixed = lax.stop_gradient(R)
-    lower = jnp.linalg.cholesky(fixed.T, symmetrize_input=False)  # as LAPACK lays it out
-    definite = jnp.all(jnp.diagonal(lower) > eps(R, 0.375) * jnp.sqrt(jnp.diagonal(fixed)))
-    checks = [*matrix_checks("noise_cov", fixed).items(), (_NOT_DEFINITE, ~definite)]
-    faults, found = zip(*checks, strict=True)
-
-    def formula(data: Data, R: Array, lower: Array, found: Any) -> Derivation:
-        derived = _whitened(data, attach(jnp.linalg.cholesky, lower, R))
-        return derived._replace(checks=dict(zip(faults, found, strict=True)) | derived.checks)
-
-    return LinearFit(**derive(formula, data, R, lower, found), title=GENERALIZED)
+    lower, diagnosis = chunked_under_vmap(_factor)(lax.stop_gradient(R))
+    return LinearFit(**derive(_formula, data, R, lower, diagnosis), title=GENERALIZED)
 
 
-def _whitened(data: Data, lower: Array) -> Derivation:
+def _factor(R: Array) -> tuple[Array, Diagnosis]:
+    lower = jnp.linalg.cholesky(R.T, symmetrize_input=False)  # as LAPACK lays it out
+    definite = jnp.all(jnp.diagonal(lower) > eps(R, 0.375) * jnp.sqrt(jnp.diagonal(R)))
+    return lower, diagnose(matrix_checks("noise_cov", R) | {_NOT_DEFINITE: ~definite})
+
+
+def _formula(data: Data, R: Array, lower: Array, diagnosis: Diagnosis) -> Derivation:
+    lower = attach(jnp.linalg.cholesky, lower, R)
     # Rank is judged on the columns as given, since that is where their rounding errors are.
     raw = Basis.of(data.X, intercept=data.intercept)
     response = response_units(data.y, raw.weights, raw.units)
@@ -107,5 +104,6 @@ def _whitened(data: Data, lower: Array) -> Derivation:
     )
     degenerate, fields = linear_fields(data, found)
     fields["loglik"] -= jnp.sum(jnp.log(jnp.diagonal(lower)))
-    checks = data.value_checks(raw) | data.rank_checks(basis.aliased) | degenerate
+    checks = diagnosis.checks() | data.value_checks(raw)
+    checks |= data.rank_checks(basis.aliased) | degenerate
     return Derivation(checks, fields, found)

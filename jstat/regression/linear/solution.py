@@ -39,8 +39,8 @@ class Solution(NamedTuple):
     aliased: Array
     mean_square: Array
     variance: Array
-    vectors: Array | None = None
-    residuals: Array | None = None
+    vectors: Any = None
+    residuals: Any = None
     constraints: int = 0
 
     def df_resid(self, data: Data) -> Array:
@@ -77,7 +77,14 @@ def linear_fields(data: Data, found: Solution) -> Found:
     fields["r_squared"] = r_squared(found.mean_square, found.variance)
     spread, meat = fields["sigma"] / jnp.sqrt(found.total), None
     if data.sandwich is not None:
-        meat, degenerate = _meat(data, found, jnp.sum(~found.aliased) - found.constraints)
+        meat, degenerate = data.meat(
+            uncentered(found.units, found.root),
+            found.vectors,
+            found.residuals,
+            total=found.total,
+            exact=is_exact(found.mean_square),
+            rank=jnp.sum(~found.aliased) - found.constraints,
+        )
         spread, checks = found.unit, checks | degenerate
     table = coefficient_table(found.units, found.params, found.root, spread, found.aliased, meat)
     return checks, fields | table
@@ -87,20 +94,3 @@ def r_squared(mean_square: Array, variance: Array) -> Array:
     """1 − `mean_square` / `variance`, both in units of the response's size."""
     constant = is_exact(variance)
     return jnp.where(constant, jnp.nan, 1 - mean_square / jnp.where(constant, 1, variance))
-
-
-def _meat(data: Data, found: Solution, rank: Any) -> tuple[Array, dict[Any, Array]]:
-    vectors, residuals = found.vectors, found.residuals
-    assert data.sandwich is not None
-    assert vectors is not None
-    assert residuals is not None
-    share = (1 if data.weights is None else data.weights) / found.total
-    # An exact fit has no noise, and the pattern of its rounding errors means nothing.
-    residuals = jnp.where(is_exact(found.mean_square), 0, residuals)
-    return data.sandwich.meat(
-        uncentered(found.units, found.root),
-        vectors * (share * residuals),
-        data.frequencies(),
-        lambda: share * jnp.sum(vectors**2, axis=0),
-        rank,
-    )

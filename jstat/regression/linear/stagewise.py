@@ -6,6 +6,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jstat import dist
+from jstat.batch.chunks import chunked_under_vmap
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.inputs import check_choice, check_count
@@ -129,7 +130,8 @@ def stagewise(
 
 @compiled(static_argnums=(1, 2))
 def _stagewise(data: Data, forward: bool, stages: int) -> Stages:
-    order = greedy_order(lax.stop_gradient(data), stages) if forward else jnp.arange(stages)
+    select = chunked_under_vmap(lambda data: greedy_order(data, stages))
+    order = select(lax.stop_gradient(data)) if forward else jnp.arange(stages)
     order = order.astype(jnp.int32)
     return Stages(**evaluate(lambda *args: _formula(forward, *args), data, order), order=order)
 

@@ -150,12 +150,13 @@ def _estimates(curve: Curve, least: Least, x: Array, root: Array, mean_square: A
     spread, meat = fields["sigma"] / least.unit / jnp.sqrt(total), None
     checks: dict[Fault, Array] = {}
     if rows.sandwich is not None:
-        slopes = _slopes(squares, x, root)
-        share = (1 if rows.weights is None else rows.weights) / total
-        # An exact fit has no noise, and the pattern of its rounding errors means nothing.
-        scores = slopes * share * jnp.where(is_exact(mean_square), 0, squares.residuals(x))
-        meat, checks = rows.sandwich.meat(
-            root, scores, counts, lambda: share * jnp.sum(slopes**2, axis=0), jnp.sum(~held)
+        meat, checks = rows.meat(
+            root,
+            _slopes(squares, x, root),
+            squares.residuals(x),
+            total=total,
+            exact=is_exact(mean_square),
+            rank=jnp.sum(~held),
         )
         spread = 1
     stderr, cov = unknown_where(held & ~fixed_entries(squares), *covariance(root, spread, meat))

@@ -88,7 +88,7 @@ class Curve(Record):
         return cls(trace_mean(f, init, x), x, rows, init, Limits.of(init, *limits))
 
     def squares(self, unit: Array | float = 1) -> Squares:
-        shares = self.rows.shares()[0] if self.rows.layout["has_absent_rows"] else None
+        shares = self.rows.shares()[0] if self.rows.weighted else None
         return Squares(self.program, (self.x, self.rows.y), shares, self.init, self.limits, unit)
 
     def df_resid(self) -> Array:

@@ -6,16 +6,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jstat.core.inputs import as_numeric
-from jstat.core.precision import eps
 from jstat.core.record import Record
 from jstat.core.status import Fault, Status
-from jstat.linalg.cholesky import unit_scale
+from jstat.inference.faults import matrix_checks
 from jstat.regression.recursive.factors import inverse
 
 _BAD_MEAN = Fault(Status.NON_FINITE, "prior_mean holds NaN or infinity. Give finite values.")
 _BAD_COV = Fault(
     Status.NOT_POSITIVE_DEFINITE,
-    "prior_cov must be finite, symmetric and positive definite. For no prior, leave it out.",
+    "prior_cov must be positive definite. For no prior, leave it out.",
 )
 
 
@@ -72,11 +71,9 @@ class Prior(Record):
         """The prior as k rows, and the checks on it."""
         cov = self.cov if self.cov.ndim == 2 else jnp.diag(jnp.broadcast_to(self.cov, k))
         factor = inverse(jnp.linalg.cholesky(cov[::-1, ::-1])[::-1, ::-1])
-        scale = unit_scale(cov)
-        symmetric = jnp.abs(cov - cov.T) * scale * scale[:, None] <= eps(cov, 0.5)
-        checks = {
+        checks = matrix_checks("prior_cov", cov) | {
             _BAD_MEAN: ~jnp.all(jnp.isfinite(self.mean)),
-            _BAD_COV: ~jnp.all(jnp.isfinite(factor) & symmetric),
+            _BAD_COV: ~jnp.all(jnp.isfinite(factor)),
         }
         rows = jnp.column_stack([factor, factor @ jnp.broadcast_to(self.mean, k)])
         return State.of(jnp.pad(rows, ((0, 1), (0, 0)))), checks

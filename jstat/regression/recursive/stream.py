@@ -44,7 +44,7 @@ class Stream(Record):
         """[x, y], `(n, k + 1)`, with zeros for any junk in absent rows."""
         data, weights = self.data, self.data.row_weights()[:, None]
         columns = jnp.column_stack([jnp.ones_like(data.y)] * data.intercept + [data.X, data.y])
-        if not data.layout["has_absent_rows"]:
+        if not data.weighted:
             return columns
         size = jnp.max(jnp.where(weights != 0, jnp.abs(columns), 0), axis=0)
         return jnp.where(harmless(weights, columns / jnp.where(size > 0, size, 1)), columns, 0)
@@ -70,7 +70,7 @@ class Stream(Record):
         """The discounted number of prediction errors after each row, `(n,)`."""
         counts = self.data.frequencies()
         # XLA would take seconds to sum a long constant while it compiles.
-        plain = not self.data.layout["has_absent_rows"]
+        plain = not self.data.weighted
         seen = jnp.arange(1, len(counts) + 1, dtype=counts.dtype) if plain else jnp.cumsum(counts)
         if self.exact_start:
             return _discounted(self.forgetting, jnp.maximum(seen - self.width, 0))

@@ -165,13 +165,14 @@ def _estimates(data: Data, sample: Sample, typical: Array, constants: Constants)
         meat, checks = None, dict[Fault, Array]()
     else:
         vectors, root, spread = bread.T @ units.standardize(data.X, weights), bread, unit
-        each = (1 if data.weights is None else data.weights) / total
-        meat, checks = data.sandwich.meat(
+        meat, checks = data.meat(
             uncentered(units, bread),
-            vectors * (each * clipped),
-            counts,
-            lambda: each * within * jnp.sum(vectors**2, axis=0),
-            rank,
+            vectors,
+            clipped,
+            total=total,
+            exact=exact,
+            rank=rank,
+            hat=lambda: within * jnp.sum(vectors**2, axis=0),
         )
     table = coefficient_table(units, units.restore(theta), root, spread, aliased, meat)
     return checks, table | {"scale": scale / typical, "outliers": outliers}

@@ -3,7 +3,7 @@ import numpy as np
 
 import jstat
 from jstat import Status
-from tests.contract.case import Case, Units, numbers
+from tests.contract.case import Case, Units, numbers, with_wald
 from tests.contract.cases.regression import SCALES, _case, collinear, missing, regression, rescale
 
 
@@ -19,7 +19,9 @@ def _negative(data):
 _proportions = regression(lambda rng, eta: 0.1 + 0.8 * (rng.logistic(eta) > 0))
 
 CASES = {
-    "binomial glm": _case("glm", _proportions, _separated, Status.SEPARATED, family="binomial"),
+    "binomial glm": _case(
+        "glm", _proportions, _separated, Status.SEPARATED, read=with_wald, family="binomial"
+    ),
     "poisson glm": _case(
         "glm",
         regression(lambda rng, eta: 0.1 + rng.poisson(np.exp(eta)), weights=(1, 2), offset=(0, 1)),

@@ -4,7 +4,7 @@ from jax.flatten_util import ravel_pytree
 
 import jstat
 from jstat import Status, dist, inference
-from tests.contract.case import Case, Units
+from tests.contract.case import Case, Units, with_wald
 from tests.contract.cases.regression import collinear, column_units, gaussian
 
 
@@ -86,6 +86,7 @@ CASES = {
         collinear,
         Status.NOT_POSITIVE_DEFINITE,
         column_units(64.0, 1e-7),
+        with_wald,
         unmasked=("X",),
         binary="X",
     ),
