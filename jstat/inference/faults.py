@@ -3,11 +3,11 @@
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status
+from jstat.linalg.products import irregular
 
 
 def weight_checks(**weights: Array | None) -> dict[Fault, Array]:
@@ -45,7 +45,7 @@ def matrix_checks(name: str, matrix: Array) -> dict[Fault, Array]:
     # Two products with an irregular vector show both faults, and cost far less than a transpose.
     size, n = jnp.abs(jnp.diagonal(matrix)), len(matrix)
     scale = lax.rsqrt(jnp.where(size > 0, size, 1))
-    probe = scale * (1 + np.arange(n) * 0.618034 % 1).astype(matrix.dtype)
+    probe = scale * irregular(matrix)
     gap = scale * jnp.abs(matrix @ probe - probe @ matrix)
     lopsided = jnp.any(gap > eps(matrix, 0.5) + 4 * n * eps(matrix))
     return {

@@ -34,8 +34,9 @@ _FULL_LEVERAGE = Fault(
 )
 _VANISHES = Fault(
     Status.DEGENERATE,
-    "The sandwich variance of parameter {index} vanishes, because the rows or clusters that "
-    "determine it are fitted exactly. Get more of them, or use the classical covariance.",
+    "The sandwich variance of parameter {index} vanishes, at least to within the rounding of the "
+    "others: the rows or clusters that determine it are fitted exactly, or nearly so. Get more of "
+    "them, or use float64 or the classical covariance.",
 )
 
 
@@ -91,6 +92,10 @@ class Sandwich(Record):
             raise ValueError(f"lags must be an integer from 0 to {rows - 1}, not {lags!r}.")
         return None if cov == "classical" else cls(None, cov, int(lags or 0))
 
+    @property
+    def uses_leverage(self) -> bool:
+        return self.kind in ("HC2", "HC3")
+
     def errors(self, counts: Array) -> Errors:
         """What a fit keeps of this choice. `counts` is how often each row occurs."""
         if self.clusters is None:
@@ -123,7 +128,7 @@ class Sandwich(Record):
             # Each pair of rows shares as many windows as Bartlett's weight says.
             totals = _window_sums((scores * counts).T, self.lags + 1)
             meat = totals.T @ totals / (self.lags + 1)
-        elif self.kind in ("HC2", "HC3"):
+        elif self.uses_leverage:
             room = 1 - leverage()
             full = room < eps(room, 0.6)
             checks[_FULL_LEVERAGE] = jnp.any(present & full)

@@ -46,6 +46,11 @@ def normal_equations(
     return totals[position], totals[len(left) : -1], totals[-1]
 
 
+def irregular(like: Array) -> np.ndarray:
+    """A vector from 1 to 2 with no pattern, whose product with a matrix stands for it."""
+    return (1 + np.arange(len(like)) * 0.618034 % 1).astype(like.dtype)
+
+
 def sums(terms: list[Array]) -> list[Array]:
     """The sum of each array over its first axis, all in one pass."""
     zeros = [jnp.zeros((), term.dtype) for term in terms]

@@ -25,7 +25,7 @@ class Outcomes(Record):
         stderr: `(R, k)`, if the method returned a fit.
         covered: Whether the interval held the truth, `(R, k)`, if there are both.
         status: `(R,)`.
-        pvalue: `(R,)`, if the method returned a test.
+        pvalue: `(R,)`, if the method returned a test, or `(R, t)` for a table of them.
     """
 
     estimates: Array | None
@@ -120,7 +120,7 @@ def measure_all(
         "errors": None if truth is None or estimates is None else estimates - truth,
         "stderr": outcomes.stderr,
         "covered": outcomes.covered,
-        "rejected": None if pvalue is None else rejects(pvalue, level)[:, None],
+        "rejected": None if pvalue is None else rejects(pvalue, level).reshape(len(pvalue), -1),
     }
     # An estimate on a boundary has no standard error, and so no interval.
     regular = ok if outcomes.stderr is None else ok & ~jnp.isnan(outcomes.stderr)

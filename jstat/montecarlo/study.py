@@ -42,7 +42,8 @@ class Study(Record):
         Args:
             name: `"mean"`, `"bias"`, `"variance"`, `"empirical_se"`, `"model_se"` (the root mean
                 square of the reported standard errors), `"mse"` or `"coverage"`. A test has one
-                `"rejection_rate"`. `"covariance"` and `"mse_matrix"` are `(k, k)`, in the order of
+                `"rejection_rate"`, and an ANOVA table one for each term.
+                `"covariance"` and `"mse_matrix"` are `(k, k)`, in the order of
                 `jax.flatten_util.ravel_pytree`.
             method: The method's name, which may be left out if there is only one.
         """
@@ -79,7 +80,8 @@ class Study(Record):
             measures = self._measures(method)
             columns = {t: with_error(*measures[m]) for m, t in titles.items() if m in measures}
             if "rejection_rate" in measures:
-                rows = [f"size {1 - self.level:.4g}"]
+                rates, size = measures["rejection_rate"][0], f"size {1 - self.level:.4g}"
+                rows = [f"{size}, test {i}" for i in range(rates.size)] if rates.ndim else [size]
             else:
                 layout = measures["mean"][0] if self.truth is None else self.truth
                 rows = choose_names(names, entry_names(layout))
@@ -167,7 +169,7 @@ def _outcome(method: str, result: Any, truth: Any, level: float) -> Outcomes:
             f"methods[{method!r}] must return one fit, one test, or the estimates themselves."
         )
     if tested:
-        lost = jnp.where(jnp.isnan(result.pvalue), Status.NON_FINITE.value, Status.OK.value)
+        lost = jnp.where(jnp.isnan(result.pvalue).any(), Status.NON_FINITE.value, Status.OK.value)
         status = jnp.where(result.ok, lost, result.status).astype(jnp.int32)
         return Outcomes(None, None, None, status, result.pvalue)
     params = result.params if fitted else result

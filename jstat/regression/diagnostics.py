@@ -1,8 +1,11 @@
 """Residuals, leverage, influence and collinearity of a fitted regression."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
@@ -13,8 +16,10 @@ from jstat.core.tables import number, table
 from jstat.inference.covariance import safe_sqrt
 from jstat.inference.estimate import Found, evaluate
 from jstat.linalg.basis import Basis
+from jstat.linalg.design import harmless
 from jstat.regression.data import Data
 from jstat.regression.fit import RegressionFit
+from jstat.regression.linear.fit import LinearFit
 
 _SHOWN = 5
 _EXACT = Fault(
@@ -117,20 +122,35 @@ def _diagnostics(fit: RegressionFit, data: Data) -> Diagnostics:
     return Diagnostics(**evaluate(_formula, fit, data))
 
 
+def _usable_rows(fit: RegressionFit, data: Data) -> Any:
+    """X, y, the offset and the precisions, with a present row in place of any that is junk.
+
+    An ordinary absent row stays, because the derivative in its weight needs it.
+    """
+    precision = jnp.ones_like(data.y) if data.weights is None else data.weights
+    arrays, counts = (data.X, data.y, data.offset, precision), data.frequencies()
+    if not data.weighted:
+        return arrays
+    fit, X, y, offset = lax.stop_gradient((fit, *arrays[:3]))
+    columns = jnp.column_stack([X, y, *fit._row_fit(y, fit._predictor(X, offset))])
+    size = jnp.max(jnp.where(counts[:, None] != 0, jnp.abs(columns), 0), axis=0)
+    keep = jnp.all(harmless(counts[:, None], columns / jnp.where(size > 0, size, 1)), axis=1)
+    row = jnp.where(keep & (precision != 0), jnp.arange(len(y)), jnp.argmax(counts))
+    return jax.tree.map(lambda values: values[row], arrays)
+
+
 def _formula(fit: RegressionFit, data: Data) -> Found:
-    counts = data.frequencies()
-    present, stand_in = counts != 0, jnp.argmax(counts)
-
-    def mend(values: Array) -> Array:
-        usable = present if values.ndim == 1 else present[:, None]
-        return jnp.where(usable, values, values[stand_in]) if data.weighted else values
-
-    X, y = mend(data.X), mend(data.y)
-    precision = jnp.ones_like(y) if data.weights is None else mend(data.weights)
-    eta = fit._predictor(X, None if data.offset is None else mend(data.offset))
-    rows, (misfit, sigma) = fit._row_fit(y, eta), fit._misfit()
+    counts, (misfit, sigma) = data.frequencies(), fit._misfit()
+    present, (X, y, offset, precision) = counts != 0, _usable_rows(fit, data)
+    eta = fit._predictor(X, offset)
+    rows, mean = fit._row_fit(y, eta), fit._inverse_link()(eta)
     share = precision * rows.weights / (counts @ (precision * rows.weights))
     basis = Basis.of(X, counts * share, intercept=data.intercept)
+    residuals = y - mean
+    if isinstance(fit, LinearFit):  # whose intercept has lost digits if X or y is far from 0
+        level = lax.stop_gradient(basis.weights @ y) * data.intercept
+        residuals = basis.project(y - level)[1]
+        rows, mean = rows._replace(pearson=residuals, deviance=residuals), y - residuals
     leverage = share * jnp.sum(basis.vectors**2, axis=0)
     full = 1 - leverage < eps(y, 0.6)
     room = jnp.where(full, 1, 1 - leverage)
@@ -144,14 +164,13 @@ def _formula(fit: RegressionFit, data: Data) -> Found:
         studentized /= jnp.sqrt(jnp.where(alone, 1, left))
         studentized = jnp.where(alone, jnp.where(scaled < 0, -jnp.inf, jnp.inf), studentized)
         studentized = jnp.where(fit.df_resid > 1, studentized, jnp.nan)
-    mean = fit._inverse_link()(eta)
     influence = {
         "standardized": standardized,
         "studentized": studentized,
         "cooks_distance": standardized**2 * leverage / (room * basis.rank.astype(y.dtype)),
     }
     fields = {name: jnp.where(full, jnp.nan, value) for name, value in influence.items()}
-    fields |= {"fitted": mean, "residuals": y - mean, "leverage": leverage}
+    fields |= {"fitted": mean, "residuals": residuals, "leverage": leverage}
     fields |= {"pearson": pearson, "deviance": deviance}
     fields = {name: jnp.where(present, value, jnp.nan) for name, value in fields.items()}
 

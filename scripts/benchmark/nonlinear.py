@@ -46,7 +46,7 @@ def _draw_linear(rng: np.random.Generator, n: int, p: int) -> tuple[Any, Any]:
 def _path(X: Any, y: Any) -> tuple[Any, ...]:
     """The later half, since statsmodels gives numbers for the steps before full rank."""
     path = jstat.regression.recursive_ls(X, y).path
-    return path.params[len(y) // 2 :], path.P[len(y) // 2 :]
+    return path.params[len(y) // 2 :], path.P
 
 
 def _recursive_ls(X: np.ndarray, y: np.ndarray) -> tuple[Any]:

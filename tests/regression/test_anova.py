@@ -76,7 +76,23 @@ def test_type_three_under_any_coding():
     for groups in ((a, b), (5 - 3 * a, 1 - b), np.column_stack([a, b])):
         test = jstat.anova(y, groups, ss_type=3)
         assert_allclose([test.statistic[0], test.pvalue[0]], [1.8, stats.f.sf(1.8, 1, 6)])
+    present = np.arange(12) < 10
+    padded = (np.append(a, [-99, 7]), np.append(b, [0, 0]))
+    test = jstat.anova([*y, np.nan, 1], padded, ss_type=3, freq_weights=present)
+    assert_allclose(test.statistic[0], 1.8)
     assert_fails(Status.RANK_DEFICIENT, "cells are empty", jstat.anova, y, (a, a * b), ss_type=3)
+
+
+def test_a_study_has_a_rejection_rate_for_each_term():
+    groups = jax.numpy.stack([np.arange(12) % 2, np.arange(12) // 6], axis=1)
+    study = jstat.study(
+        dist.Normal(9.0 * groups[:, 0]).sample,
+        {"table": lambda y: jstat.anova(y, groups, order=1)},
+        key=jax.random.key(0),
+        replicates=4000,
+    )
+    assert_allclose(study.measure("rejection_rate")[0], [1, 0.05], atol=0.011)
+    assert "size 0.05, test 1" in study.summary()
 
 
 def test_a_grid_that_is_mostly_empty():

@@ -1,3 +1,5 @@
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -50,6 +52,22 @@ def test_a_glm_matches_statsmodels(family, oracle):
         (less.deviance - fit.deviance) / fit.scale,
     )
     assert_allclose(test.statistic, fall / 2 if family == "gamma" else fall, 1e-8)
+
+
+def test_the_derivative_in_a_zero_weight_is_the_effect_of_adding_the_row():
+    def leverage(w):
+        counts = jnp.where(np.arange(N) == 1, w, 1)
+        fit = jstat.ols(X, Y, freq_weights=counts)
+        return diagnostics(fit, X, Y, freq_weights=counts).leverage[0]
+
+    others = np.delete(DESIGN, 1, axis=0)
+    expected = -((DESIGN[0] @ np.linalg.solve(others.T @ others, DESIGN[1])) ** 2)
+    assert_allclose(jax.jit(jax.grad(leverage))(0.0), expected, 1e-9)
+
+
+def test_a_large_shift_costs_the_residuals_no_digits():
+    found = diagnostics(jstat.ols(X + 1e11, Y), X + 1e11, Y)
+    assert_allclose(found.residuals, sm.OLS(Y, DESIGN).fit().resid, 1e-10)
 
 
 def test_rows_that_decide_the_fit():

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.core.status import Fault, diagnose
+from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.covariance import covariance, unknown_where
 from jstat.inference.estimate import Found, Solved, estimate
 from jstat.inference.fitting.limits import marks
@@ -16,6 +16,12 @@ from jstat.inference.fitting.search import Minimum, search
 from jstat.inference.sandwich import Sandwich, errors_of
 from jstat.linalg.cholesky import with_derivatives
 from jstat.optim.implicit import implicit
+
+_NO_LEVERAGE = Fault(
+    Status.INVALID_INPUT,
+    "HC2 and HC3 need each row's loss to depend on the free parameters through one linear "
+    'predictor, or a row has no leverage. Use cov="HC1", or fix any scale or shape.',
+)
 
 
 def extremum(
@@ -70,9 +76,12 @@ def _estimates(
 ) -> Found:
     (x, root, value), meat, checks = minimum, None, dict[Fault, Array]()
     if sandwich is not None:
-        leverage = functools.partial(objective.leverage, x, root)
+        if sandwich.uses_leverage:
+            leverage, meaningful = objective.leverage(x, root)
+            checks[_NO_LEVERAGE] = ~meaningful
         scores, counts = objective.scores(x, root), objective.counts()
-        meat, checks = sandwich.meat(root, scores, counts, leverage, jnp.sum(~held))
+        meat, degenerate = sandwich.meat(root, scores, counts, lambda: leverage, jnp.sum(~held))
+        checks |= degenerate
     stderr, cov = unknown_where(held & ~fixed_entries(objective), *covariance(root, meat=meat))
     unravel = objective.unravel
     return checks, {"params": unravel(x), "stderr": unravel(stderr), "cov": cov, "value": value}

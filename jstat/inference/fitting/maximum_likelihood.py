@@ -56,7 +56,7 @@ def mle(
         fixed: The values of the parameters that are not to be estimated, in the same form.
         cov: `"classical"`, the default, for the inverse of the observed information H. `"HC0"` is
             the sandwich H⁻¹ (Σ s sᵀ) H⁻¹ over the rows' scores, which holds if the law is wrong.
-            The other sandwiches are those of `ols`, with tr(H⁻¹Hᵢ) as a row's leverage.
+            The others are those of `ols`. HC2 and HC3 need a law with one linear predictor.
         clusters: As for `ols`.
         lags: As for `ols`.
         optimizer: An optax optimizer to use in place of Newton's method.

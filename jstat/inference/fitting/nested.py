@@ -88,7 +88,12 @@ def nested_f_test(full: Fit, restricted: Fit, *, check: bool = True) -> Hypothes
 
 
 def _compare(method: Callable[..., Any], full: Any, restricted: Any, check: bool) -> Any:
-    if not isinstance(full, Fit) or type(full) is not type(restricted):
+    if not isinstance(full, Fit):
+        raise ValueError(
+            f"full must be a fit with a likelihood, not {type(full).__name__}. Use "
+            "linear_hypothesis or wald_test."
+        )
+    if type(full) is not type(restricted):
         raise ValueError(
             "full and restricted must be fits of one kind, so that they count parameters alike, "
             f"not {type(full).__name__} and {type(restricted).__name__}."

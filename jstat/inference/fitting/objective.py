@@ -10,13 +10,14 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jstat.core.inputs import as_floats, check_per_row
+from jstat.core.precision import eps
 from jstat.core.program import Program
 from jstat.core.record import Record
 from jstat.core.status import Fault, Status
 from jstat.inference.faults import non_finite, weight_checks
 from jstat.inference.fitting.limits import Limits
 from jstat.linalg.design import harmless
-from jstat.linalg.products import gram
+from jstat.linalg.products import gram, irregular
 
 
 class Objective(Record):
@@ -119,16 +120,26 @@ class Objective(Record):
         """Σ w s sᵀ over the rows' `scores` s."""
         return gram(self.scores(x, basis), self.weights(1))
 
-    def leverage(self, x: Array, root: Array) -> Array:
-        """tr(H⁻¹Hᵢ), each row's share of the Hessian H. For least squares it is the hat value."""
+    def leverage(self, x: Array, root: Array) -> tuple[Array, Array]:
+        """tr(H⁻¹Hᵢ), each row's share of the Hessian H, and whether it means what a hat value does.
 
-        def curvature(u: Array) -> Array:
+        It does if each row's Hᵢ has rank one and lies along its score, as when the row's loss
+        depends on one linear predictor.
+        """
+        zero, scores = jnp.zeros_like(x), self.scores(x, root)
+
+        def bend(u: Array, v: Array) -> Array:
             def slope(at: Array) -> Array:
                 return jax.jvp(lambda at: self._by_row(at, x, root), (at,), (u,))[1]
 
-            return jax.jvp(slope, (jnp.zeros_like(x),), (u,))[1]
+            return jax.jvp(slope, (zero,), (v,))[1]
 
-        return self._finite(jax.vmap(curvature)(jnp.eye(len(x), dtype=x.dtype))).sum(axis=0)
+        axes, probe = jnp.eye(len(x), dtype=x.dtype), jnp.asarray(irregular(x))
+        shares = self._finite(jax.vmap(bend)(axes, axes)).sum(axis=0)
+        bent, squares = self._finite(jax.vmap(bend, (0, None))(axes, probe)), jnp.sum(scores**2, 0)
+        gaps = jnp.abs(squares * bent - shares * scores * (probe @ scores))
+        allowed = eps(x, 0.3) * squares * (jnp.abs(shares) + 1 / jnp.sum(self.counts()))
+        return shares, jnp.all((gaps <= allowed) | (self.counts() == 0))
 
     def _by_row(self, u: Array, x: Array, basis: Array) -> Array:
         return self.terms(x + basis @ u).reshape(self.rows(), -1).sum(axis=1)

@@ -1,6 +1,7 @@
 """One-way and factorial analysis of variance."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -167,9 +168,9 @@ def _formula(
         rank = jnp.sum(weights != 0)
         squares, df, misfit = weights @ (means - jnp.sum(totals)) ** 2, rank - 1, 0 * within
     else:
-        columns = [factors.columns(term, codes, y.dtype) for term in terms]
+        columns, widths = zip(*(factors.columns(t, codes, weights) for t in terms), strict=True)
         squares, df, misfit, rank = _decompose(terms, ss_type, columns, weights, means)
-        checks[_EMPTY_CELL] = (ss_type == 3) & (rank <= sum(c.shape[1] for c in columns))
+        checks[_EMPTY_CELL] = (ss_type == 3) & (rank <= sum(widths))
     df, df_resid, residual = (
         df.astype(y.dtype),
         sample.count - rank.astype(y.dtype),
@@ -191,7 +192,7 @@ def _formula(
 
 
 def _decompose(
-    terms: list[Term], ss_type: int, columns: list[Array], weights: Array, means: Array
+    terms: list[Term], ss_type: int, columns: Sequence[Array], weights: Array, means: Array
 ) -> tuple[Array, ...]:
     """Each term's share of the cell means and its rank, and the whole model's misfit and rank."""
     owner = np.repeat(np.arange(len(terms)), [c.shape[1] for c in columns])

@@ -28,7 +28,7 @@ class Factors(Record):
     @classmethod
     def of(cls, groups: Any, levels: Any, rows: int) -> Self:
         """From one vector of labels, a matrix or tuple with one for each factor, or a dict."""
-        named = _named(groups)
+        named = _named(groups, rows)
         given = levels if isinstance(levels, tuple | list) else [levels] * len(named)
         if not named or len(given) != len(named):
             raise ValueError("groups needs at least one factor, and levels an entry for each.")
@@ -73,22 +73,34 @@ class Factors(Record):
     def name(self, term: Term) -> str:
         return ":".join(self.names[i] for i in term)
 
-    def columns(self, term: Term, codes: tuple[Any, ...], dtype: Any) -> Array:
-        """The term's columns at these `codes`, in contrasts that sum to zero over each factor."""
-        found = jnp.ones((len(codes[0]), 1), dtype)
+    def columns(self, term: Term, codes: Any, weights: Array) -> tuple[Array, Array]:
+        """The term's columns for cells with these `codes` and `weights`, and how many are not 0.
+
+        They are products of contrasts that sum to zero over the levels that have any weight.
+        """
+        found, count = jnp.ones_like(weights)[:, None], jnp.array(1)
         for i in term:
-            indicators = jax.nn.one_hot(codes[i], self.levels[i], dtype=dtype)
-            contrasts = indicators[:, :-1] - indicators[:, -1:]
+            indicators = jax.nn.one_hot(codes[i], self.levels[i], dtype=weights.dtype)
+            used = jnp.any((indicators != 0) & (weights[:, None] != 0), axis=0)
+            last = jnp.max(jnp.where(used, jnp.arange(len(used)), 0))
+            active = used[:-1] & (jnp.arange(len(used) - 1) != last)
+            contrasts = (indicators[:, :-1] - indicators[:, last, None]) * active
             found = (found[:, :, None] * contrasts[:, None]).reshape(len(found), -1)
-        return found
+            count *= jnp.sum(active)
+        return found, count
 
 
-def _named(groups: Any) -> dict[Any, Any]:
+def _named(groups: Any, rows: int) -> dict[Any, Any]:
     if isinstance(groups, Mapping) or hasattr(groups, "columns"):
         return {name: groups[name] for name in getattr(groups, "columns", groups)}
     if not (isinstance(groups, tuple) and groups and np.ndim(groups[0])):
         groups = as_labels("groups", groups)
         if groups.ndim != 2:
             return {"groups": groups}
-        groups = groups.T
+        if len(groups) != rows:
+            raise ValueError(
+                f"groups must have a row for each y, so shape ({rows}, f), not {groups.shape}. "
+                "Give separate vectors as a tuple or a dict."
+            )
+        groups = (groups if isinstance(groups, jax.core.Tracer) else np.asarray(groups)).T
     return {chr(ord("A") + i): labels for i, labels in enumerate(groups)}

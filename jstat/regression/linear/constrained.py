@@ -7,12 +7,10 @@ from jstat.core.compilation import compiled
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status
 from jstat.inference.contrasts import NON_FINITE
-from jstat.linalg.basis import Basis, whitener
-from jstat.linalg.cholesky import moving_root
-from jstat.linalg.least_squares import response_units, restore, standardize
-from jstat.linalg.products import gram
+from jstat.linalg.basis import Basis
+from jstat.linalg.elimination import solutions
+from jstat.linalg.least_squares import response_units, standardize
 from jstat.regression.data import Data
-from jstat.regression.fit import uncentered
 from jstat.regression.linear.fit import LinearFit
 from jstat.regression.linear.solution import Derivation, Solution, derive, linear_fields
 
@@ -36,52 +34,48 @@ def constrained(data: Data, H: Array, b: Array) -> LinearFit:
 
 
 def _formula(data: Data, H: Array, b: Array) -> Derivation:
-    weights, total = data.shares()
-    basis = Basis.of(data.X, weights, **data.layout)
-    units, response = basis.units, response_units(data.y, weights, basis.units)
-    y = standardize(response, data.y, weights)
+    (weights, total), design = data.shares(), lax.stop_gradient(data).design()[0]
+    units, response = design.units, response_units(data.y, weights, design.units)
+    Z, y = units.standardize(data.X, weights), standardize(response, data.y, weights)
 
-    # In these coordinates the design is orthonormal, apart from any directions in which it is 0.
-    frame = basis.complete
-    columns = frame.T @ units.standardize(data.X, weights)
-    to_params = units.scales[:, None] * uncentered(units, frame)
-    G, target = H @ to_params, (b - H[:, 0] * response.center[0]) * response.scale[0]
-    T, redundant = whitener(G)
-    normals = T.T @ G
-    across = normals.T @ normals
-    along = jnp.eye(len(across), dtype=y.dtype) - across
-    curvature = along @ gram(columns, weights) @ along + across
-    inner, resolved = moving_root(curvature, eps(y, 0.4), eps(y, 0.25))
-    free = along @ inner
+    # The unknowns are the coefficients of the scaled columns, before centring.
+    point, directions, pivots, redundant = solutions(H * units.scales, b * response.scale[0])
+    both, first = jnp.column_stack([point, directions]), jnp.arange(len(point)) == 0
+    levels = both[0] + units.offsets @ both
+    levels = levels.at[0].add(-response.center[0] * response.scale[0])
+    if data.intercept:
+        # An intercept that is free can take up the other levels, which keeps the columns centred.
+        spare = jnp.where(jnp.all(H[:, 0] == 0), lax.stop_gradient(levels), 0).at[1].set(0)
+        both, levels = both - both[:, 1:2] * spare, levels - levels[1] * spare
+    centered = jnp.where(first[:, None], levels, both)
 
-    vectors, point = free.T @ columns, (target @ T) @ normals
-    for _ in range(2):  # the second step removes what rounding left
-        point += free @ (vectors @ (weights * (y - point @ columns)))
-    residuals = y - point @ columns
+    basis = Basis.of(Z.T @ centered[:, 1:], weights)
+    effects, residuals = basis.project(y - centered[:, 0] @ Z)
+    scaled = both[:, 0] + both[:, 1:] @ (basis.raw_root @ effects)
     found = Solution(
         units,
         unit=1 / response.scale[0],
         total=total,
-        params=restore(units, response, frame @ point),
-        root=frame @ free,
-        aliased=jnp.zeros_like(resolved),
+        params=scaled * units.scales / response.scale[0],
+        root=centered[:, 1:] @ basis.raw_root,
+        aliased=jnp.zeros_like(pivots),
         mean_square=weights @ residuals**2,
         variance=data.variance(y, weights),
-        vectors=vectors,
+        vectors=basis.vectors,
         residuals=residuals,
         constraints=len(H),
     )
     degenerate, fields = linear_fields(data, found)
 
-    # A parameter that the constraints fix has no error, where rounding would leave a tiny one.
-    sizes = (jnp.max(jnp.abs(lax.stop_gradient(m)), axis=1) for m in (to_params @ free, to_params))
-    fixed = next(sizes) <= eps(y, 0.8) * next(sizes)
+    # Undoing the centring would leave a fixed intercept with a tiny error.
+    fixed = jnp.all(directions == 0, axis=1)
     fields["stderr"] = jnp.where(fixed, 0, fields["stderr"])
     fields["cov"] = jnp.where(fixed | fixed[:, None], 0, fields["cov"])
-    rounding = eps(y, 0.8) * jnp.max(jnp.abs(H) @ jnp.abs(to_params), axis=1)
-    checks = data.value_checks(basis) | {
+    rounding = eps(y, 0.8) * jnp.sum(jnp.abs(directions), axis=0)
+    collinear = (basis.aliased & ~pivots) | (rounding @ jnp.abs(basis.raw_root) > 1)
+    checks = data.value_checks(design) | {
         NON_FINITE: ~(jnp.all(jnp.isfinite(H)) & jnp.all(jnp.isfinite(b))),
-        _REDUNDANT: redundant | (rounding @ jnp.abs(T) > 1),
-        _UNIDENTIFIED: ~jnp.all(resolved) | (found.df_resid(data) < 0),
+        _REDUNDANT: redundant,
+        _UNIDENTIFIED: jnp.any(collinear) | (found.df_resid(data) < 0),
     }
     return Derivation(checks | degenerate, fields, found)

@@ -22,8 +22,10 @@ from jstat.regression.nonlinear.model import Mean, Model
 class NonlinearFit(NoisyFit, LikelihoodFit):
     """A fit of y = f(params, x) + noise. Its intervals take f to be linear in the parameters.
 
+    An interval is NaN where f depends on a parameter that is on a bound.
+
     The methods that predict call the fit's own f. They need it again, as `f=`, if the fit was
-    pickled and f could not be, or if f reads a variable that has since changed.
+    pickled and f could not be, or if f reads a value that was traced or has since changed.
 
     Attributes:
         factors: `cov` in factors, from which intervals and tests are found.
@@ -75,7 +77,8 @@ class NonlinearFit(NoisyFit, LikelihoodFit):
             stderr = fit.factors.stderr(J)
             if precision is not None:
                 stderr = hypot(stderr, fit.sigma / jnp.sqrt(precision))
-            return fit._interval(mean, stderr, level)
+            unknown = jnp.any(ravel_pytree(fit.at_bound)[0] & (J != 0), axis=1, keepdims=True)
+            return jnp.where(unknown, jnp.nan, fit._interval(mean, stderr, level))
 
         return guard(self.ok, ends, self, program, x, precision)
 

@@ -67,7 +67,8 @@ class Model:
 
     A traced program serves one shape of x only, so a prediction traces `f` anew. The program of
     the fit is kept to prove that `f` has not changed since, and to let fits with like functions
-    share compiled code. A pickle keeps `f` if it can, which rules out lambdas and closures.
+    share compiled code. A pickle keeps `f` if it can, which rules out lambdas and closures. An
+    `f` that closes over a traced value is never kept, since the fit may outlive the trace.
     """
 
     def __init__(self, f: Mean | None, shapes: tuple[Any, Any], program: Program | None) -> None:
@@ -76,7 +77,8 @@ class Model:
     @classmethod
     def of(cls, f: Mean, params: Any, x: Any, program: Program) -> "Model":
         shapes = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), (params, x))
-        return cls(f, shapes, program)
+        traced = any(isinstance(v, jax.core.Tracer) for v in program.constants)
+        return cls(None, shapes, None) if traced else cls(f, shapes, program)
 
     def at(self, x: Any, f: Mean | None) -> tuple[Program, Any]:
         """The program for new inputs, by `f` or else by the fit's function, and those inputs."""
@@ -89,18 +91,17 @@ class Model:
 
     def _unchanged(self) -> Mean:
         if self._f is None:
-            raise ValueError("f could not be pickled with this fit. Pass it again, as f=.")
-        try:
-            now = Model(self._f, self._shapes, trace_mean(self._f, *self._shapes))
-            if self._program is None or now == self:
-                jax.tree.map(jnp.copy, now._program)  # raises on a tracer that has expired
-                return self._f
-        except jax.errors.UnexpectedTracerError:
-            pass
-        raise ValueError(
-            "f reads a variable that has changed since the fit, or that belonged to a jit or vmap "
-            "that has ended. Pass the function to predict with, as f=."
-        )
+            raise ValueError(
+                "f could not be pickled with this fit, or it reads a value that is traced by jit, "
+                "vmap or grad. Pass it again, as f=."
+            )
+        now = Model.of(self._f, *self._shapes, trace_mean(self._f, *self._shapes))
+        if self._program is not None and now != self:
+            raise ValueError(
+                "f reads a variable that has changed since the fit. Pass the function to predict "
+                "with, as f=."
+            )
+        return self._f
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model):
@@ -125,6 +126,4 @@ class Model:
 
 
 def _same(a: Any, b: Any) -> bool:
-    if a is b or isinstance(a, jax.core.Tracer) or isinstance(b, jax.core.Tracer):
-        return a is b
-    return np.asarray(a).tobytes() == np.asarray(b).tobytes()
+    return a is b or np.asarray(a).tobytes() == np.asarray(b).tobytes()

@@ -57,6 +57,27 @@ def test_constraints_can_fix_a_parameter_or_make_up_for_collinearity():
         assert_fails(status, message, jstat.ols, dummies, Y, constraints=(rows, B))
 
 
+@pytest.mark.parametrize("ratio", [1, 1e15])
+def test_constraints_hold_at_any_scales_and_cannot_be_tested(ratio):
+    columns, rows = X * [1, ratio, 1], np.array([[0.0, 1, -1, 0], [0, 0, 0, 1]])
+    fit = jstat.ols(columns, Y, constraints=(rows, [0, 0.3]))
+    merged = (columns[:, 0] + columns[:, 1]) / ratio
+    oracle = sm.OLS(Y - 0.3 * X[:, 2], sm.add_constant(merged)).fit()
+    assert_allclose(fit.params[:3] * np.array([1, ratio, ratio]), oracle.params[[0, 1, 1]], 1e-11)
+    assert_allclose(fit.stderr[:3] * np.array([1, ratio, ratio]), oracle.bse[[0, 1, 1]], 1e-11)
+    assert (fit.params[3], fit.stderr[3]) == (0.3, 0)
+    assert np.isnan(fit.f_statistic)
+    assert not any(linear_hypothesis(fit, row, check=False).ok for row in rows)
+
+
+def test_an_intercept_that_is_fixed_far_from_the_data():
+    columns = X + np.array([1e7, 0, 0])
+    fit = jstat.ols(columns, Y, constraints=(np.eye(4)[[0, 3]], [2, 0]))
+    oracle = sm.OLS(Y - 2, columns[:, :2] / [1e7, 1]).fit()
+    assert_allclose(fit.params, [2, *oracle.params / [1e7, 1], 0], 1e-11)
+    assert_allclose(fit.stderr, [0, *oracle.bse / [1e7, 1], 0], 1e-11)
+
+
 def test_the_f_test_in_three_forms():
     fit, oracle = jstat.ols(X, Y), ORACLE.f_test((H, B))
     mixing = np.array([[1e-9, 2e-9], [3e9, -1e9]])

@@ -61,6 +61,15 @@ def test_m_estimates_and_likelihoods_share_it(name):
     assert_allclose(fit.cov, oracle_for(name).cov_params(), 1e-8)
 
 
+def test_a_likelihood_with_a_free_scale_has_no_leverages():
+    def model(p):
+        return dist.Normal(p[0], p[1])
+
+    assert_fails(
+        Status.INVALID_INPUT, "one linear predictor", jstat.mle, model, Y, [9, 9], cov="HC3"
+    )
+
+
 def test_four_rows_by_hand():
     fits = (jstat.ols(range(4), [1, 3, 2, 5], cov=kind) for kind in ("HC0", "HC1", "HC3"))
     assert_allclose([fit.stderr[1] for fit in fits], [0.2379, 0.3365, 0.6462], atol=5e-5)

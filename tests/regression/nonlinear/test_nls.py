@@ -241,6 +241,27 @@ def test_predictions_never_use_a_lost_or_changed_function(compilations):
         fit.predict(T)
 
 
+def test_a_fit_keeps_no_traced_value():
+    def fit(factor):
+        return jstat.nls(lambda p, t: factor * decay(p, t), T, Y, INIT)
+
+    with jax.checking_leaks():
+        fits = jax.eval_shape(lambda v: jax.lax.map(fit, v, batch_size=2), np.ones(3))
+    assert fits.sigma.shape == (3,)
+    with pytest.raises(ValueError, match="Pass it again"):
+        fits.predict(T)
+
+
+def test_an_interval_that_rests_on_a_parameter_on_its_bound_is_unknown():
+    def line(p, t):
+        return p[0] + p[1] * t
+
+    fit = jstat.nls(line, T, Y, [1.0, 1.0], lower=[None, 0])
+    intervals = fit.mean_interval([0, 1])
+    assert_allclose(intervals[0], fit.conf_int()[0])
+    assert np.isnan(intervals[1]).all()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
