@@ -48,6 +48,12 @@ def test_matches_statsmodels_on_real_data(family, dataset):
     assert_allclose(fit.predict(data.exog), oracle.fittedvalues, 1e-9)
 
 
+def test_fractions_with_no_weights_have_the_likelihood_of_one_trial():
+    X, y = [0, 1, 2, 3, 4], [0, 0.5, 0.03, 1, 0.8]
+    fit, oracle = jstat.glm(X, y, family="binomial"), statsmodels(X, y, "binomial")
+    assert_allclose(fit.loglik, oracle.llf, 1e-13)
+
+
 def test_binomial_proportions_with_trials():
     data = sm.datasets.star98.load_pandas()
     X, trials = data.exog.iloc[:, :8], data.endog.sum(axis=1)

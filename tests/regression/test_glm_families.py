@@ -138,6 +138,18 @@ def test_weights_and_offsets_in_any_units_of_y(family, link, power, dtype, toler
         assert_allclose(fit.loglik, oracle.llf - counts.sum() * np.log(unit), tolerance)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_coefficients_that_the_dtype_cannot_hold_are_flagged(unit):
+    with pytest.raises(jstat.FitError, match="Rescale y"):
+        jstat.glm(SCOTLAND[0], SCOTLAND[1] * unit, family="inverse_gaussian")
+
+
+@pytest.mark.parametrize("option", ["dispersion", "size"])
+def test_true_is_not_taken_as_a_known_value_of_1(option):
+    with pytest.raises(ValueError, match=f"{option} must be a number"):
+        jstat.glm(*STRIKES, family="negative_binomial", **{"size": SIZE, option: True})
+
+
 def test_quasi_poisson_has_no_likelihood():
     fit = jstat.glm(*STRIKES, family="poisson", dispersion="pearson")
     oracle = statsmodels(*STRIKES, "poisson", "log", {"scale": "X2"})

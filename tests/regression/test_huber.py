@@ -90,6 +90,8 @@ def test_a_minimum_that_is_not_unique_is_flagged():
 
 
 def test_bad_numbers():
+    with pytest.raises(ValueError, match="scale must be a number"):
+        huber(X, Y, scale=True)
     with pytest.raises(jstat.FitError, match="threshold must be positive"):
         huber(X, Y, threshold=0)
     with pytest.raises(jstat.FitError, match="scale must be positive"):

@@ -9,8 +9,15 @@ from jax import Array
 from jstat.core.status import Fault, Status
 from jstat.regression.generalized.family import Family, Range
 from jstat.regression.generalized.links import Sigmoid, exponent_limit
-from jstat.special.elementary import divide, log, log1p, log1p_excess
+from jstat.special.elementary import divide, log, log1p, log1p_excess, polynomial
 from jstat.special.stirling import log_poisson_term, poisson_divergence, stirling_error
+
+# −log(Γ(1 + y) Γ(2 − y)) / t, in powers of t = y(1 − y): `mpmath.chebyfit` with 10 terms.
+_ONE_TRIAL = (
+    1.0, -0.1449340668481891, 0.04346519963193713, -0.015831950842218716, 0.006276590028492974,
+    -0.0026076966199536653, 0.001115649461079593, -0.0004829192295185939, 0.0001975103923603117,
+    -5.6681094702116464e-05,
+)  # fmt: skip
 
 
 def _floored(mean: Array) -> Array:
@@ -76,7 +83,10 @@ class Binomial(Family):
 
     def loglik(self, y: Array, eta: Array, precision: Array | None) -> Array:
         if precision is None:
-            return -self.loss(y, eta)
+            # The binomial coefficient of one trial, which is 1 unless y is a fraction. The general
+            # form below would slow every logistic fit.
+            t = y * (1 - y)
+            return t * polynomial(_ONE_TRIAL, t) - self.loss(y, eta)
         # A binomial probability is a ratio of Poisson ones, and those do not cancel.
         (p, q, lost), trials = self._probabilities(y, eta), precision
         successes = log_poisson_term(trials * y, trials * p)

@@ -39,6 +39,11 @@ _ON_THE_EDGE = Fault(
     "standard errors do not apply. Use a link that cannot reach the edge: logit for proportions, "
     "and otherwise log.",
 )
+_OUT_OF_SCALE = Fault(
+    Status.INVALID_INPUT,
+    "Under this link the coefficients have the units of 1 / y², which this dtype cannot hold. "
+    "Rescale y, or use the log link.",
+)
 _FLAT = Fault(
     Status.NOT_POSITIVE_DEFINITE,
     "The likelihood is level here but has no strict maximum, so the data do not determine every "
@@ -72,6 +77,8 @@ def solve(model: Model, optimizer: Any, inputs: Inputs, max_steps: Array) -> Sol
     design, total = data.design()
     checks = data.value_checks(design) | {family.out_of_range: ~jnp.all(family.allows(rows.y))}
     checks |= _number_checks(inputs)
+    if family.link.power == -2:
+        checks[_OUT_OF_SCALE] = jnp.maximum(unit, 1 / unit) ** 2 > jnp.finfo(unit.dtype).max * 1e-4
     theta, aliased = start(Likelihood(family, design, rows))
     checks |= data.rank_checks(aliased)
     if model.pearson:

@@ -24,8 +24,8 @@ from jstat.regression.robust.search import Sample, search
 _UNFINISHED = not_converged("Raise max_steps, or a very small threshold or scale.")
 _NO_SCALE = Fault(
     Status.DEGENERATE,
-    "Half the rows or more are fitted exactly, so the median absolute residual is 0 and gives no "
-    "scale. Pass a scale, or get more rows.",
+    "Half the rows or more are fitted to within rounding, so the median absolute residual is 0 and "
+    "gives no scale. Pass a scale, get more rows, or centre a y that is far from 0.",
 )
 _NOT_UNIQUE = Fault(
     Status.NOT_POSITIVE_DEFINITE,
