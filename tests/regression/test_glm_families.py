@@ -138,6 +138,15 @@ def test_weights_and_offsets_in_any_units_of_y(family, link, power, dtype, toler
         assert_allclose(fit.loglik, oracle.llf - counts.sum() * np.log(unit), tolerance)
 
 
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_leverages_in_units_where_the_working_weights_overflow(unit):
+    X, y = SCOTLAND
+    fit = jstat.glm(X, y * unit, family="inverse_gaussian")
+    oracle = statsmodels(X, y, "inverse_gaussian", "inverse_squared")
+    found = jstat.regression.diagnostics(fit, X, y * unit)
+    assert_allclose(found.leverage, oracle.get_hat_matrix_diag(False), 1e-8)
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_coefficients_that_the_dtype_cannot_hold_are_flagged(unit):
     with pytest.raises(jstat.FitError, match="Rescale y"):

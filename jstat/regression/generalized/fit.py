@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jstat.core.inputs import check_level
@@ -93,6 +93,12 @@ class GLMFit(RegressionFit, Fit):
         family = self._family()
         pearson = family.pearson(y, eta)
         deviance = jnp.sign(pearson) * safe_sqrt(family.deviance(y, eta))
+        if family.dispersion_power is not None and not self.model.least_squares:
+            # These weights are powers of μ, up to the fourth, so would overflow in y's own units.
+            if family.link.power is None:
+                eta -= lax.stop_gradient(jnp.mean(eta))
+            else:
+                eta /= lax.stop_gradient(jnp.mean(jnp.abs(eta)))
         return RowFit(family.weight(eta), pearson, deviance)
 
     def _misfit(self) -> tuple[Array, Array]:
