@@ -45,15 +45,23 @@ def evaluate(formula: Callable[..., Found], *data: Any) -> dict[str, Any]:
 
     `formula` must close over no traced value.
     """
-    return evaluate_with_marks(lambda *data: (*formula(*data), None), *data)[0]
+    return evaluate_after(lambda *_: None, lambda _, *data: (*formula(*data), None), *data)[0]
 
 
-def evaluate_with_marks(formula: Callable[..., Any], *data: Any) -> tuple[dict[str, Any], Any]:
-    """`evaluate`, for a formula that also returns flags or counts, which have no derivatives."""
+def evaluate_after(
+    prepare: Callable[..., Any], formula: Callable[..., Any], *data: Any
+) -> tuple[dict[str, Any], Any]:
+    """`evaluate`, for a formula that takes `prepare(*data)` first, which is never differentiated.
+
+    The formula returns flags or counts too, after its fields, and they are passed on.
+    """
 
     def solve(data: tuple[Any, ...]) -> Solved:
-        checks, numbers, marks = formula(*data)
-        return Solved(diagnose(checks), numbers, marks)
+        constants = prepare(*data)
+        checks, numbers, marks = formula(constants, *data)
+        return Solved(diagnose(checks), numbers, (constants, marks))
 
-    diagnosis, numbers, marks = estimate(solve, lambda data, _: formula(*data)[1], data)
+    diagnosis, numbers, (_, marks) = estimate(
+        solve, lambda data, found: formula(found[0], *data)[1], data
+    )
     return {"diagnosis": diagnosis, **numbers}, marks

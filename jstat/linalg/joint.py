@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jstat.core.derivatives import attach
-from jstat.linalg.basis import Basis
+from jstat.linalg.basis import Frame
 from jstat.linalg.design import Units
 
 
@@ -29,20 +28,25 @@ class Joint(NamedTuple):
     units: Units
     response: Units
 
+    @staticmethod
+    def frame(X: Array, Y: Array, weights: Array, **layout: bool) -> Frame:
+        """Factor X, `(n, p)`, and Y, `(n, m)`, with the options of `Frame.of`."""
+        return Frame.of(jnp.hstack([X, Y]), weights, responses=Y.shape[1], **layout)
+
     @classmethod
-    def of(cls, X: Array, Y: Array, weights: Array, **layout: bool) -> Self:
-        """Factor X, `(n, p)`, and Y, `(n, m)`, with the options of `Basis`, differentiably."""
-        columns, (p, m) = jnp.hstack([X, Y]), (X.shape[1], Y.shape[1])
-        basis = Basis.of(columns, weights, responses=m, **layout)
-        identity, units = jnp.eye(len(basis.root), dtype=X.dtype), basis.units
-        value = jnp.where(basis.aliased[:, None], 0, solve_triangular(basis.complete, identity))
-        triangle = attach(_triangle, value, basis.root, columns, weights, units)
+    def on(cls, frame: Frame, X: Array, Y: Array, weights: Array) -> Self:
+        """The factor of the columns that gave this `frame`, as a smooth function of them."""
+        (units, axes, aliased), p, m = frame, X.shape[1], Y.shape[1]
+        products = frame.products(jnp.hstack([X, Y]), weights)
+        identity = jnp.eye(len(axes), dtype=X.dtype)
+        change = frame.change(products)
+        triangle = jnp.triu(change.T @ products @ solve_triangular(axes, identity))
 
         def part(which: slice) -> Units:
             return dataclasses.replace(units, center=units.center[which], scale=units.scale[which])
 
-        root, aliased = basis.root[:-m, :-m], basis.aliased[:-m]
-        return cls(triangle, root, aliased, part(slice(p)), part(slice(p, None)))
+        root = (axes @ change)[:-m, :-m]
+        return cls(triangle, root, aliased[:-m], part(slice(p)), part(slice(p, None)))
 
     @property
     def effects(self) -> Array:
@@ -53,8 +57,3 @@ class Joint(NamedTuple):
     def rest(self) -> Array:
         """The factor of the residuals' products, `(m, m)`."""
         return self.triangle[len(self.root) :, len(self.root) :]
-
-
-def _triangle(root: Array, columns: Array, weights: Array, units: Units) -> Array:
-    Z = units.standardize(columns, weights)
-    return jnp.triu((root.T @ Z * weights) @ Z.T)

@@ -101,6 +101,11 @@ def least_squares(design: Design, y: Array) -> LeastSquares:
     return LeastSquares(params, last.theta, mean_square, total, found, response)
 
 
+def loss_gradient(theta: Array, design: Design, y: Array) -> Array:
+    """The gradient in θ of half the weighted mean of (y − θᵀZ)²."""
+    return design.cross(design.weights * (design.times(theta) - y))
+
+
 def response_units(y: Array, weights: Array, like: Units) -> Units:
     """The units of a response, `(n,)` or `(n, m)`, beside columns in the units `like`."""
     columns, weights = lax.stop_gradient((y.reshape(len(y), -1), weights))

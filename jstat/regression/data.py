@@ -12,7 +12,7 @@ from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status
 from jstat.inference.faults import non_finite, weight_checks
 from jstat.inference.sandwich import Sandwich, errors_of
-from jstat.linalg.basis import Basis
+from jstat.linalg.basis import Frame
 from jstat.linalg.design import Design
 from jstat.linalg.joint import Joint
 from jstat.regression.noise import as_sigma
@@ -118,6 +118,11 @@ class Data(Record):
         """The options of a `Design` or a `Basis` on these rows."""
         return {"intercept": self.intercept, "has_absent_rows": self.weighted}
 
+    def frame(self, Y: Array | None = None) -> Frame:
+        """The factorization of the columns with the response, or with several, `Y`, beside them."""
+        Y = self.y[:, None] if Y is None else Y
+        return Joint.frame(self.X, Y, self.shares()[0], **self.layout)
+
     def design(self) -> tuple[Design, Array]:
         """The design, and the total by which its weights were divided."""
         shares, total = self.shares()
@@ -134,7 +139,7 @@ class Data(Record):
         return jnp.minimum(self.nobs(), jnp.sum(self.row_weights() != 0))
 
     def value_checks(
-        self, design: Design | Basis | Joint, response: dict[Fault, Array] | None = None
+        self, design: Design | Frame | Joint, response: dict[Fault, Array] | None = None
     ) -> dict[Fault, Array]:
         """The faults that show before anything is solved. `response` comes before that of y."""
         checks = weight_checks(weights=self.weights, freq_weights=self.freq_weights)

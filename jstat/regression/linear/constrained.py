@@ -7,9 +7,9 @@ from jstat.core.compilation import compiled
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status
 from jstat.inference.contrasts import NON_FINITE
-from jstat.linalg.basis import Basis
+from jstat.linalg.basis import Frame, whitener
 from jstat.linalg.elimination import solutions
-from jstat.linalg.least_squares import response_units, standardize
+from jstat.linalg.joint import Joint
 from jstat.regression.data import Data
 from jstat.regression.linear.fit import LinearFit
 from jstat.regression.linear.solution import Derivation, Solution, derive, linear_fields
@@ -28,15 +28,15 @@ _UNIDENTIFIED = Fault(
 @compiled()
 def constrained(data: Data, H: Array, b: Array) -> LinearFit:
     """Least squares over the parameters θ with Hθ = b."""
-    fields = derive(_formula, data, H, b)
+    fields = derive(lambda data, *_: data.frame(), _formula, data, H, b)
     fields["df_resid"] += len(H)
     return LinearFit(**fields, title="Constrained least squares", constraints=len(H))
 
 
-def _formula(data: Data, H: Array, b: Array) -> Derivation:
-    (weights, total), design = data.shares(), lax.stop_gradient(data).design()[0]
-    units, response = design.units, response_units(data.y, weights, design.units)
-    Z, y = units.standardize(data.X, weights), standardize(response, data.y, weights)
+def _formula(frame: Frame, data: Data, H: Array, b: Array) -> Derivation:
+    weights, total = data.shares()
+    joint = Joint.on(frame, data.X, data.y[:, None], weights)
+    units, response, y = joint.units, joint.response, joint.triangle[:, -1]
 
     # The unknowns are the coefficients of the scaled columns, before centring.
     point, directions, pivots, redundant = solutions(H * units.scales, b * response.scale[0])
@@ -49,22 +49,23 @@ def _formula(data: Data, H: Array, b: Array) -> Derivation:
         both, levels = both - both[:, 1:2] * spare, levels - levels[1] * spare
     centered = jnp.where(first[:, None], levels, both)
 
-    basis = Basis.of(Z.T @ centered[:, 1:], weights)
-    effects, residuals = basis.project(y - centered[:, 0] @ Z)
-    scaled = both[:, 0] + both[:, 1:] @ (basis.raw_root @ effects)
+    columns = (joint.triangle[:, :-1] @ centered).T
+    T, aliased = whitener(columns[1:])
+    vectors, target = T.T @ columns[1:], y - columns[0]
+    effects = vectors @ target
+    effects += vectors @ (target - effects @ vectors)  # removes what rounding left
+    solution, root = jnp.append(1, T @ effects), centered[:, 1:] @ T
     found = Solution(
         units,
         unit=1 / response.scale[0],
         total=total,
-        params=scaled * units.scales / response.scale[0],
-        root=centered[:, 1:] @ basis.raw_root,
+        params=both @ solution * units.scales / response.scale[0],
+        root=root,
         aliased=jnp.zeros_like(pivots),
-        mean_square=weights @ residuals**2,
-        variance=data.variance(y, weights),
-        vectors=basis.vectors,
-        residuals=residuals,
+        mean_square=jnp.sum((target - effects @ vectors) ** 2),
+        variance=jnp.sum(y[int(data.intercept) :] ** 2),
         constraints=len(H),
-    )
+    ).with_rows(data, response, centered @ solution)
     degenerate, fields = linear_fields(data, found)
 
     # Undoing the centring would leave a fixed intercept with a tiny error.
@@ -72,8 +73,8 @@ def _formula(data: Data, H: Array, b: Array) -> Derivation:
     fields["stderr"] = jnp.where(fixed, 0, fields["stderr"])
     fields["cov"] = jnp.where(fixed | fixed[:, None], 0, fields["cov"])
     rounding = eps(y, 0.8) * jnp.sum(jnp.abs(directions), axis=0)
-    collinear = (basis.aliased & ~pivots) | (rounding @ jnp.abs(basis.raw_root) > 1)
-    checks = data.value_checks(design) | {
+    collinear = (aliased & ~pivots) | (rounding @ jnp.abs(T) > 1)
+    checks = data.value_checks(joint) | {
         NON_FINITE: ~(jnp.all(jnp.isfinite(H)) & jnp.all(jnp.isfinite(b))),
         _REDUNDANT: redundant,
         _UNIDENTIFIED: jnp.any(collinear) | (found.df_resid(data) < 0),

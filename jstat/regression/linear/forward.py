@@ -15,7 +15,7 @@ def greedy_order(data: Data, stages: int) -> Array:
     """The first `stages` columns to take, by Gram-Schmidt with the largest gain as its pivot."""
     first, weights = int(data.intercept), data.shares()[0]
     if len(data.X) > 2 * data.X.shape[1]:  # a factor has the same products, and is shorter
-        columns = Joint.of(data.X, data.y[:, None], weights, **data.layout).triangle.T
+        columns = Joint.on(data.frame(), data.X, data.y[:, None], weights).triangle.T
     else:
         both = jnp.column_stack([data.X, data.y])
         columns = Design.of(both, weights, **data.layout).units.standardize(both, weights)

@@ -1,39 +1,21 @@
 """Instrumental variables and two-stage least squares."""
 
-from typing import Any
-
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from jstat import dist
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.inputs import as_floats
-from jstat.core.precision import eps
 from jstat.core.result import deliver, per_fit
-from jstat.core.status import Fault, Status
 from jstat.core.tables import number
-from jstat.inference.faults import non_finite
-from jstat.linalg.basis import Basis, whitener
-from jstat.linalg.least_squares import response_units, restore, standardize
-from jstat.linalg.spectrum import largest_eigenvalue
 from jstat.regression.data import Data, as_matrix
 from jstat.regression.linear.fit import LinearModel
-from jstat.regression.linear.solution import Derivation, Solution, derive, linear_fields
-from jstat.regression.noise import is_exact
+from jstat.regression.linear.solution import derive
+from jstat.regression.linear.two_stage import formula, prepare
 
 _WEAK = 10  # Staiger and Stock's rule of thumb
-_UNIDENTIFIED = Fault(
-    Status.RANK_DEFICIENT,
-    "The instruments do not identify the model: they predict nothing of column {index} of X beyond "
-    "what they predict of the earlier ones. Add instruments, the exogenous columns of X included.",
-)
-_SATURATED = Fault(
-    Status.DEGENERATE,
-    "There are as many instruments as rows, so the first stage fits X exactly and the estimate "
-    "would be that of least squares. Use fewer instruments.",
-)
 
 
 class IVFit(LinearModel):
@@ -140,75 +122,4 @@ def iv(
 
 @compiled()
 def _iv(data: Data, instruments: Array) -> IVFit:
-    return IVFit(**derive(_formula, data, instruments))
-
-
-def _formula(data: Data, instruments: Array) -> Derivation:
-    weights, total = data.shares()
-    own, first = (Basis.of(columns, weights, **data.layout) for columns in (data.X, instruments))
-    units, response = own.units, response_units(data.y, weights, own.units)
-    Z, y = units.standardize(data.X, weights), standardize(response, data.y, weights)
-
-    # The first stage, in the coordinates of the instruments' basis.
-    predicted = (Z * weights) @ first.vectors.T
-    cosines = own.root.T @ predicted
-    T, lost = whitener(cosines)
-    root, directions = own.root @ T, T.T @ cosines
-    theta = jnp.zeros_like(root[0])
-    for _ in range(2):  # the second step removes what rounding left
-        theta += root @ (directions @ (first.vectors @ (weights * (y - theta @ Z))))
-    residuals = y - theta @ Z
-    found = Solution(
-        units,
-        unit=1 / response.scale[0],
-        total=total,
-        params=restore(units, response, theta),
-        root=root,
-        aliased=own.aliased,
-        mean_square=weights @ residuals**2,
-        variance=data.variance(y, weights),
-        vectors=directions @ first.vectors,
-        residuals=residuals,
-    )
-    degenerate, fields = linear_fields(data, found)
-    del fields["loglik"]
-    fields |= _strength(data, first, Z, predicted, T) | _sargan(data, first, found, residuals)
-
-    lost = (lost | (jnp.max(jnp.abs(T), axis=0) > eps(T, -0.6))) & ~own.aliased
-    checks = data.value_checks(own) | {
-        non_finite("column {index} of instruments"): jnp.isnan(first.units.scale)
-    }
-    checks |= data.rank_checks(own.aliased) | {_UNIDENTIFIED: lost[int(data.intercept) :]}
-    checks |= degenerate | {_SATURATED: data.distinct_rows() <= first.rank}
-    return Derivation(checks, fields, found)
-
-
-def _strength(data: Data, first: Basis, Z: Array, predicted: Array, T: Array) -> dict[str, Any]:
-    """How well the instruments predict the columns Z, given their coordinates, `predicted`."""
-    unexplained = (Z - predicted @ first.vectors) ** 2 @ first.weights
-    size = jnp.sum(predicted**2, axis=1) + unexplained
-    exogenous = lax.stop_gradient(unexplained <= eps(Z, 1.2) * size + eps(Z, 1.6))
-    included = jnp.where(exogenous[:, None], predicted, 0)
-    S, repeated = whitener(included)
-    included = S.T @ included
-    explained = jnp.sum((predicted - predicted @ included.T @ included) ** 2, axis=1)
-    excluded = jnp.maximum(first.rank - jnp.sum(~repeated), 1).astype(Z.dtype)
-    scale = (data.nobs() - first.rank.astype(Z.dtype)) / excluded
-    statistics = scale * explained / jnp.where(exogenous, 1, unexplained)
-
-    secant_squared = largest_eigenvalue(T @ T.T)
-    perfect = jnp.all(exogenous) | (secant_squared <= 1)
-    worst = jnp.where(perfect, jnp.inf, scale / jnp.where(perfect, 1, secant_squared - 1))
-    return {
-        "cragg_donald": worst,
-        "canonical_correlation": jnp.where(perfect, 1, lax.rsqrt(secant_squared)),
-        "first_stage_f": jnp.where(exogenous, jnp.nan, statistics)[int(data.intercept) :],
-    }
-
-
-def _sargan(data: Data, first: Basis, found: Solution, residuals: Array) -> dict[str, Any]:
-    spare = (first.rank - jnp.sum(~found.aliased)).astype(residuals.dtype)
-    undefined = (spare == 0) | is_exact(found.mean_square)
-    explained = jnp.sum((first.vectors @ (first.weights * residuals)) ** 2)
-    statistic = data.nobs() * explained / jnp.where(undefined, 1, found.mean_square)
-    return {"sargan": jnp.where(undefined, jnp.nan, statistic), "sargan_df": spare}
+    return IVFit(**derive(prepare, formula, data, instruments))

@@ -13,9 +13,10 @@ from jstat.core.inputs import as_floats
 from jstat.core.record import static
 from jstat.core.result import deliver, per_fit
 from jstat.inference.covariance import covariance, safe_sqrt, unknown_where
-from jstat.inference.estimate import evaluate_with_marks
+from jstat.inference.estimate import evaluate_after
 from jstat.inference.faults import non_finite
 from jstat.inference.fit import Fit
+from jstat.linalg.basis import Frame
 from jstat.linalg.cholesky import diagonal
 from jstat.linalg.joint import Joint
 from jstat.regression.data import Data
@@ -131,15 +132,15 @@ def multi_output(
 
 @compiled()
 def _multi_output(data: Data, Y: Array) -> MultiOutputFit:
-    fields, (aliased, exact) = evaluate_with_marks(_formula, data, Y)
+    fields, (aliased, exact) = evaluate_after(Data.frame, _formula, data, Y)
     return MultiOutputFit(
         **fields, exact=exact & fields["diagnosis"].ok, **data.shape_fields(aliased)
     )
 
 
-def _formula(data: Data, Y: Array) -> tuple[Any, dict[str, Array], Any]:
+def _formula(frame: Frame, data: Data, Y: Array) -> tuple[Any, dict[str, Array], Any]:
     weights, total = data.shares()
-    joint = Joint.of(data.X, Y, weights, **data.layout)
+    joint = Joint.on(frame, data.X, Y, weights)
     units, aliased, response, effects = joint.units, joint.aliased, joint.response, joint.effects
     products, unit, df = joint.rest.T @ joint.rest, 1 / response.scale, data.df_resid(aliased)
     root, squares = uncentered(units, joint.root), diagonal(products)

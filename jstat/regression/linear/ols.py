@@ -10,10 +10,15 @@ from jstat.core.result import deliver
 from jstat.core.status import diagnose
 from jstat.inference.contrasts import as_restrictions
 from jstat.inference.estimate import Found, Solved, estimate
-from jstat.linalg.cholesky import with_derivatives
+from jstat.linalg.basis import Frame
 from jstat.linalg.design import Design, Units
-from jstat.linalg.least_squares import LeastSquares, least_squares, restore, standardize
-from jstat.linalg.products import gram
+from jstat.linalg.least_squares import (
+    LeastSquares,
+    least_squares,
+    loss_gradient,
+    restore,
+    standardize,
+)
 from jstat.optim.implicit import implicit
 from jstat.regression.data import Data
 from jstat.regression.linear.constrained import constrained
@@ -119,15 +124,7 @@ def _estimates(data: Data, constants: _Constants, root: Array) -> Found:
     found = Solution(
         units, 1 / response.scale[0], total, params, root, factor.aliased, mean_square, variance
     )
-    if data.sandwich is not None:
-        weights = data.row_weights() / total
-        Z, y = units.standardize(data.X, weights), standardize(response, data.y, weights)
-        found = found._replace(vectors=root.T @ Z, residuals=y - theta @ Z)
-    return linear_fields(data, found)
-
-
-def _gradient(theta: Array, design: Design, y: Array) -> Array:
-    return design.cross(design.weights * (design.times(theta) - y))
+    return linear_fields(data, found.with_rows(data, response, theta))
 
 
 def _formula(data: Data, constants: _Constants) -> dict[str, Any]:
@@ -137,12 +134,12 @@ def _formula(data: Data, constants: _Constants) -> dict[str, Any]:
         Design.in_units(data.X, weights, units),
         standardize(solution.response, data.y, weights),
     )
-    theta = implicit(_gradient, solution.theta, root, design, y)
+    theta = implicit(loss_gradient, solution.theta, root, design, y)
     moving = solution._replace(
         params=restore(units, solution.response, theta),
         theta=theta,
         mean_square=weights @ (y - design.times(theta)) ** 2,
         variance=data.variance(y, weights),
     )
-    root = with_derivatives(root, gram(root.T @ units.standardize(data.X, weights), weights))
+    root = Frame(units, root, solution.factor.aliased).moving_root(data.X, weights)
     return _estimates(data, constants._replace(solution=moving), root)[1]

@@ -1,14 +1,15 @@
 """From a least-squares solution in standard units to the fields of a fit."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from jstat.core.status import Fault
-from jstat.inference.estimate import Found, evaluate_with_marks
+from jstat.inference.estimate import Found, evaluate_after
 from jstat.linalg.design import Units
+from jstat.linalg.least_squares import standardize
 from jstat.regression.data import Data
 from jstat.regression.fit import coefficient_table, uncentered
 from jstat.regression.noise import is_exact, log_precision, noise_checks, noise_fields
@@ -43,6 +44,14 @@ class Solution(NamedTuple):
     residuals: Any = None
     constraints: int = 0
 
+    def with_rows(self, data: Data, response: Units, theta: Array) -> Self:
+        """This with the `vectors` and the `residuals` of θ, if a sandwich needs them."""
+        if data.sandwich is None:
+            return self
+        weights = data.row_weights() / self.total
+        Z, y = self.units.standardize(data.X, weights), standardize(response, data.y, weights)
+        return self._replace(vectors=self.root.T @ Z, residuals=y - theta @ Z)
+
     def df_resid(self, data: Data) -> Array:
         return data.df_resid(self.aliased) + self.constraints
 
@@ -55,14 +64,16 @@ class Derivation(NamedTuple):
     solution: Solution
 
 
-def derive(formula: Callable[..., Derivation], data: Data, *more: Any) -> dict[str, Any]:
-    """All the fields of a linear fit, from a formula that autodiff can follow as it stands."""
+def derive(
+    prepare: Callable[..., Any], formula: Callable[..., Derivation], data: Data, *more: Any
+) -> dict[str, Any]:
+    """All the fields of a linear fit, by `evaluate_after`."""
 
-    def marked(data: Data, *more: Any) -> tuple[Any, ...]:
-        checks, fields, found = formula(data, *more)
+    def marked(constants: Any, data: Data, *more: Any) -> tuple[Any, ...]:
+        checks, fields, found = formula(constants, data, *more)
         return checks, fields, (found.aliased, is_exact(found.mean_square))
 
-    fields, (aliased, exact) = evaluate_with_marks(marked, data, *more)
+    fields, (aliased, exact) = evaluate_after(prepare, marked, data, *more)
     return fields | data.shape_fields(aliased) | {"exact": exact & fields["diagnosis"].ok}
 
 

@@ -1,19 +1,23 @@
 """Least squares on one column more at each stage, in a given order or a greedy one."""
 
+import dataclasses
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jstat import dist
-from jstat.batch.chunks import chunked_under_vmap
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.inputs import check_choice, check_count
 from jstat.core.result import Result, deliver, per_fit
 from jstat.core.status import Fault, Status
 from jstat.core.tables import table
-from jstat.inference.estimate import Found, evaluate
+from jstat.inference.estimate import evaluate_after
+from jstat.linalg.basis import Frame
 from jstat.linalg.joint import Joint
 from jstat.linalg.least_squares import restore
 from jstat.regression.data import Data
@@ -130,16 +134,22 @@ def stagewise(
 
 @compiled(static_argnums=(1, 2))
 def _stagewise(data: Data, forward: bool, stages: int) -> Stages:
-    select = chunked_under_vmap(lambda data: greedy_order(data, stages))
-    order = select(lax.stop_gradient(data)) if forward else jnp.arange(stages)
-    order = order.astype(jnp.int32)
-    return Stages(**evaluate(lambda *args: _formula(forward, *args), data, order), order=order)
+    def prepare(data: Data) -> tuple[Array, Frame]:
+        order = (greedy_order(data, stages) if forward else jnp.arange(stages)).astype(jnp.int32)
+        return order, dataclasses.replace(data, X=_columns(forward, data, order)).frame()
+
+    fields, order = evaluate_after(prepare, functools.partial(_formula, forward), data)
+    return Stages(**fields, order=order)
 
 
-def _formula(forward: bool, data: Data, order: Array) -> Found:
-    first, (weights, total), nobs = int(data.intercept), data.shares(), data.nobs()
-    X = data.X[:, order] if forward else data.X[:, : len(order)]
-    joint = Joint.of(X, data.y[:, None], weights, **data.layout)
+def _columns(forward: bool, data: Data, order: Array) -> Array:
+    return data.X[:, order] if forward else data.X[:, : len(order)]
+
+
+def _formula(forward: bool, constants: tuple[Array, Frame], data: Data) -> tuple[Any, ...]:
+    (order, frame), (weights, total), nobs = constants, data.shares(), data.nobs()
+    first, X = int(data.intercept), _columns(forward, data, order)
+    joint = Joint.on(frame, X, data.y[:, None], weights)
     units, response, effects = joint.units, joint.response, joint.effects[:, 0]
 
     # Summed from the last stage back, the squares never cancel.
@@ -169,5 +179,6 @@ def _formula(forward: bool, data: Data, order: Array) -> Found:
         "triangle": triangle.at[0].add(units.offsets) / units.scales * jnp.sqrt(total),
     }
     aliased = jnp.zeros(k, bool).at[places].set(joint.aliased)
-    checks = data.value_checks(data.design()[0]) | noise_checks(None, df[-1])
-    return checks | {_ADDS_NOTHING: aliased[first:]}, fields
+    every = joint if len(order) == data.X.shape[1] and not forward else data.design()[0]
+    checks = data.value_checks(every) | noise_checks(None, df[-1])
+    return checks | {_ADDS_NOTHING: aliased[first:]}, fields, order

@@ -13,7 +13,7 @@ from jstat.core.precision import eps, power_of_two
 from jstat.core.record import Record
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
-from jstat.inference.estimate import evaluate_with_marks
+from jstat.inference.estimate import evaluate_after
 from jstat.inference.faults import matrix_checks
 from jstat.linalg.cholesky import diagonal, moving_root
 from jstat.linalg.design import Units
@@ -90,7 +90,7 @@ def ols_from_sums(
 
 @compiled()
 def _fit(sums: _Sums) -> LinearFit:
-    fields, exact = evaluate_with_marks(_formula, sums)
+    fields, exact = evaluate_after(lambda _: None, lambda _, sums: _formula(sums), sums)
     k = len(fields["params"])
     return LinearFit(
         **fields,
