@@ -50,6 +50,8 @@ def as_numbers(dtype: Any, **named: Any) -> list[Any]:
     """Options that are single numbers, in the data's `dtype`, so that no new value recompiles."""
     numbers = {name: as_numeric(name, value) for name, value in named.items()}
     for name, number in numbers.items():
+        if isinstance(named[name], bool):  # it reads as a switch, but would be taken as 1 or 0
+            raise ValueError(f"{name} must be a number, not {named[name]}.")
         if number.ndim:
             raise ValueError(
                 f"{name} must be one number, but has shape {number.shape}. Use jax.vmap for many."

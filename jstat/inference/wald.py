@@ -18,6 +18,7 @@ from jstat.core.result import Result, per_fit
 from jstat.core.tables import choose_names, entry_names, number, table
 from jstat.inference.covariance import Factored
 from jstat.inference.sandwich import Errors
+from jstat.special.elementary import divide
 
 
 class Estimates(Result):
@@ -131,13 +132,14 @@ class Estimates(Result):
 
     @per_fit
     def _statistic(self) -> Any:
-        return self._entrywise(jnp.divide, self._tested_stderr())
+        return self._entrywise(divide, self._tested_stderr())
 
     @per_fit
     def _pvalues(self) -> Any:
         law = self._wald_law()
         return self._entrywise(
-            lambda estimate, stderr: 2 * law.sf(jnp.abs(estimate / stderr)), self._tested_stderr()
+            lambda estimate, stderr: 2 * law.sf(jnp.abs(divide(estimate, stderr))),
+            self._tested_stderr(),
         )
 
     @per_fit

@@ -36,7 +36,7 @@ class Data(Record):
 
     X: Array
     y: Array
-    weights: Array | None
+    precisions: Array | None
     freq_weights: Array | None
     offset: Array | None
     sigma: Array | None
@@ -81,12 +81,21 @@ class Data(Record):
         sandwich = Sandwich.of(cov, clusters, lags, len(X))
         return cls(
             X,
+            precisions=per_row.pop("weights"),
             **per_row,
             sigma=as_sigma(sigma, X.dtype, sandwich),
             sandwich=sandwich,
             intercept=bool(intercept),
             drop_aliased=aliased == "drop",
         )
+
+    @property
+    def weights(self) -> Array | None:
+        """The precisions, with 1 in place of any junk in a row that `freq_weights` leaves out."""
+        if self.precisions is None or self.freq_weights is None:
+            return self.precisions
+        ordinary = (self.precisions >= 0) & (self.precisions < jnp.inf)
+        return jnp.where(ordinary | (self.freq_weights != 0), self.precisions, 1)
 
     def frequencies(self) -> Array:
         """How often each row counts. As in R, a row of precision zero does not."""

@@ -10,10 +10,17 @@ from jstat.core.derivatives import guard
 from jstat.core.inputs import as_floats, check_per_row
 from jstat.core.record import static
 from jstat.core.result import per_fit
+from jstat.core.status import Fault, Status
 from jstat.inference.covariance import Factored, covariance, unknown_where
+from jstat.inference.estimate import Found
 from jstat.inference.fit import Fitted
 from jstat.linalg.design import Units
 from jstat.regression.data import as_matrix
+
+OUT_OF_RANGE = Fault(
+    Status.INVALID_INPUT,
+    "Parameter {index} is too large or too small for this dtype. Rescale X or y, or use float64.",
+)
 
 
 class RowFit(NamedTuple):
@@ -136,17 +143,25 @@ def coefficient_table(
     spread: Array,
     aliased: Array,
     meat: Array | None = None,
-) -> dict[str, Any]:
-    """The fields of a fit whose coefficients on Z have the covariance spread² · root meat rootᵀ."""
+) -> Found:
+    """The fields of a fit whose coefficients on Z have the covariance spread² · root meat rootᵀ.
+
+    They come with the check that the dtype can hold them.
+    """
     scales = spread * units.scales
     stderr, cov = unknown_where(aliased, *covariance(uncentered(units, root), scales, meat))
     center = jnp.pad(units.center, (1, 0)) if units.intercept else None
-    return {
+    return {OUT_OF_RANGE: out_of_range(params, units.scales, spread) & ~aliased}, {
         "params": jnp.where(aliased, jnp.nan, params),
         "stderr": stderr,
         "cov": cov,
         "factors": Factored(scales[:, None] * root, meat, center),
     }
+
+
+def out_of_range(params: Array, scales: Array, unit: Array) -> Array:
+    """Which coefficients, of about `scales` times `unit` in size, overflow or vanish."""
+    return jnp.isinf(params) | jnp.isinf(scales * unit) | ((scales * unit == 0) & (unit != 0))
 
 
 def uncentered(units: Units, root: Array) -> Array:

@@ -51,7 +51,8 @@ def likelihood_ratio_test(full: Fit, restricted: Fit, *, check: bool = True) -> 
     """Refer twice the gain in log-likelihood to χ², on the number of parameters gained.
 
     The models must be nested and fitted to the same data, and the null hypothesis must lie inside
-    the larger model's range, not on its edge. The test is differentiable wherever the fits are.
+    the larger model's range, not on its edge. It takes the law to be right, whatever `cov` the fits
+    have. The test is differentiable wherever the fits are.
 
     Args:
         full: A fit of the larger model, or a batch of them.

@@ -202,6 +202,6 @@ def _estimates(data: Data, ratio: Array, fit: _Fit) -> Found:
         sizes = jnp.sqrt(sample * uu) / units.scale[0], jnp.sqrt(sample * vv) * unit
         scatter = *sizes, uv / jnp.sqrt(uu * vv)
     y_noise = sample * level * (noise[1] * unit) ** 2
-    table = coefficient_table(units, restore(units, response, theta), root, scale, none, meat)
+    lost, table = coefficient_table(units, restore(units, response, theta), root, scale, none, meat)
     x_noise = jnp.broadcast_to(y_noise / ratio, units.scale.shape)
-    return checks, table | {"x_noise": x_noise, "y_noise": y_noise, "scatter": scatter}
+    return checks | lost, table | {"x_noise": x_noise, "y_noise": y_noise, "scatter": scatter}

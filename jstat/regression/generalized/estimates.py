@@ -58,7 +58,9 @@ def estimates(model: Model, inputs: Inputs, fitting: Fitting) -> Found:
         root, (meat, checks) = _sandwich(data, fitting)
         spread = jnp.ones_like(total)
     params = units.restore(theta) * eta_unit
-    fields = coefficient_table(units, params, root, spread * eta_unit, aliased, meat) | {
+    lost, fields = coefficient_table(units, params, root, spread * eta_unit, aliased, meat)
+    checks |= lost
+    fields |= {
         "loglik": loglik,
         "deviance": deviance * unit**power,
         "dispersion": jnp.ones_like(total) if dispersion is None else dispersion * unit**power,

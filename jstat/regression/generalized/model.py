@@ -49,11 +49,8 @@ class Model(NamedTuple):
         kind = FAMILIES[family]
         link = kind.links[0] if link is None else link
         check_choice(f"For the {family} family, link", link, kind.links)
-        # True reads as a request for an estimate, but would be taken as a known 1.
-        if isinstance(dispersion, str | bool) and dispersion != "pearson":
+        if isinstance(dispersion, str) and dispersion != "pearson":
             raise ValueError(f'dispersion must be a number, "pearson" or None, not {dispersion!r}.')
-        if isinstance(size, bool):
-            raise ValueError(f"size must be a number, or None to estimate it, not {size}.")
         if size is not None and kind is not NegativeBinomial:
             raise ValueError(f'size is only for family="negative_binomial", not {family!r}.')
         free_size = size is None and kind is NegativeBinomial

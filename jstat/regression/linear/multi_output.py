@@ -20,7 +20,7 @@ from jstat.linalg.basis import Frame
 from jstat.linalg.cholesky import diagonal
 from jstat.linalg.joint import Joint
 from jstat.regression.data import Data
-from jstat.regression.fit import coefficient_names, new_rows, uncentered
+from jstat.regression.fit import OUT_OF_RANGE, coefficient_names, new_rows, out_of_range, uncentered
 from jstat.regression.linear.solution import r_squared
 from jstat.regression.noise import is_exact, log_precision, noise_checks
 
@@ -169,4 +169,9 @@ def _formula(frame: Frame, data: Data, Y: Array) -> tuple[Any, dict[str, Array],
         "r_squared": r_squared(squares, squares + explained),
         "loglik": jnp.where(jnp.all(resolved), loglik, jnp.inf),
     }
-    return checks | noise_checks(None, df), fields, (aliased, is_exact(squares))
+    lost = jnp.any(out_of_range(params, units.scales[:, None], unit), axis=1) & ~aliased
+    return (
+        checks | noise_checks(None, df) | {OUT_OF_RANGE: lost},
+        fields,
+        (aliased, is_exact(squares)),
+    )

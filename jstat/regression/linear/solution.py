@@ -97,8 +97,10 @@ def linear_fields(data: Data, found: Solution) -> Found:
             rank=jnp.sum(~found.aliased) - found.constraints,
         )
         spread, checks = found.unit, checks | degenerate
-    table = coefficient_table(found.units, found.params, found.root, spread, found.aliased, meat)
-    return checks, fields | table
+    lost, table = coefficient_table(
+        found.units, found.params, found.root, spread, found.aliased, meat
+    )
+    return checks | lost, fields | table
 
 
 def r_squared(mean_square: Array, variance: Array) -> Array:

@@ -21,6 +21,7 @@ from jstat.linalg.basis import Frame
 from jstat.linalg.joint import Joint
 from jstat.linalg.least_squares import restore
 from jstat.regression.data import Data
+from jstat.regression.fit import OUT_OF_RANGE, out_of_range
 from jstat.regression.linear.forward import greedy_order
 from jstat.regression.noise import is_exact, log_precision, noise_checks, noise_fields
 
@@ -181,4 +182,9 @@ def _formula(forward: bool, constants: tuple[Array, Frame], data: Data) -> tuple
     aliased = jnp.zeros(k, bool).at[places].set(joint.aliased)
     every = joint if len(order) == data.X.shape[1] and not forward else data.design()[0]
     checks = data.value_checks(every) | noise_checks(None, df[-1])
-    return checks | {_ADDS_NOTHING: aliased[first:]}, fields, order
+    lost = jnp.any(out_of_range(params, units.scales, unit), axis=0)
+    checks |= {
+        _ADDS_NOTHING: aliased[first:],
+        OUT_OF_RANGE: jnp.zeros(k, bool).at[places].set(lost),
+    }
+    return checks, fields, order

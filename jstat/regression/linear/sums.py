@@ -123,9 +123,9 @@ def _formula(sums: _Sums) -> tuple[Any, dict[str, Any], Array]:
         root = block_diag(jnp.ones((1, 1), root.dtype), root)
     df, aliased = n - len(params), jnp.zeros(len(params), bool)
     fields = noise_fields(mean_square, unit, n, n, df, None)
-    fields |= coefficient_table(units, params, root, fields["sigma"] / jnp.sqrt(n), aliased)
+    lost, table = coefficient_table(units, params, root, fields["sigma"] / jnp.sqrt(n), aliased)
     fields["r_squared"] = r_squared(mean_square, variance)
     others = jnp.hstack([sums.xy, sums.yy, n, x_mean, y_mean])
     checks = matrix_checks("xx", sums.xx) | {_NON_FINITE: ~jnp.all(jnp.isfinite(others))}
     checks |= noise_checks(None, df) | {_SINGULAR: ~resolved, _IMPOSSIBLE: rest < -rounding}
-    return checks, fields, mean_square == 0
+    return checks | lost, fields | table, mean_square == 0

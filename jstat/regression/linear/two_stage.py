@@ -1,10 +1,12 @@
 """The two stages of least squares with instruments, and how strong the first is."""
 
+import functools
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jstat.core.derivatives import attach
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status
 from jstat.inference.faults import non_finite
@@ -32,12 +34,14 @@ _SATURATED = Fault(
 class _Constants(NamedTuple):
     """The factors of X and of the instruments, and the solution in standard units.
 
-    `spill` holds the coefficients of the residuals on the instruments.
+    `predicted` is as in `_FirstStage`, and `spill` holds the coefficients of the residuals on the
+    instruments.
     """
 
     own: Frame
     first: Frame
     response: Units
+    predicted: Array
     theta: Array
     root: Array
     spill: Array
@@ -47,7 +51,7 @@ class _FirstStage(NamedTuple):
     """The fit of X on the instruments, in the coordinates of their `basis`.
 
     Attributes:
-        predicted: The standardized columns of X.
+        predicted: Those of the standardized columns of X.
         T: The whitener of the cosines between the two bases.
         lost: The columns of X of which nothing new is predicted.
         root: The inverse root of the products of the fitted columns.
@@ -62,30 +66,42 @@ class _FirstStage(NamedTuple):
     directions: Array
 
     @classmethod
-    def of(cls, own: Frame, first: Frame, data: Data, instruments: Array) -> Self:
+    def of(cls, own: Frame, first: Frame, data: Data, instruments: Array, predicted: Array) -> Self:
         weights = data.shares()[0]
         basis = Basis.on(first, instruments, weights)
-        predicted = (own.units.standardize(data.X, weights) * weights) @ basis.vectors.T
         root = own.moving_root(data.X, weights)
         T, lost = whitener(root.T @ predicted)
         return cls(basis, predicted, T, lost, root @ T, (root @ T).T @ predicted)
 
 
+def _predicted(own: Frame, first: Frame, data: Data, instruments: Array) -> Array:
+    weights = data.shares()[0]
+    root = first.moving_root(instruments, weights)
+
+    def block(Z: Array, weights: Array, instruments: Array) -> Array:
+        return (Z * weights) @ (root.T @ first.units.standardize(instruments, weights)).T
+
+    return Design.in_units(data.X, weights, own.units).sum(block, instruments)
+
+
 def prepare(data: Data, instruments: Array) -> _Constants:
     weights = data.shares()[0]
     own, first = (Frame.of(columns, weights, **data.layout) for columns in (data.X, instruments))
-    stage, response = (
-        _FirstStage.of(own, first, data, instruments),
-        response_units(data.y, weights, own.units),
-    )
-    Z, y = own.units.standardize(data.X, weights), standardize(response, data.y, weights)
-    theta = jnp.zeros(len(Z), Z.dtype)
+    predicted = _predicted(own, first, data, instruments)
+    stage = _FirstStage.of(own, first, data, instruments, predicted)
+    response = response_units(data.y, weights, own.units)
+    design, y = Design.in_units(data.X, weights, own.units), standardize(response, data.y, weights)
+
+    def scores(Z: Array, weights: Array, instruments: Array, y: Array, theta: Array) -> Array:
+        return first.units.standardize(instruments, weights) @ (weights * (y - theta @ Z))
+
+    theta = jnp.zeros(design.width, y.dtype)
     for _ in range(2):  # the second step removes what rounding left
-        effects = stage.basis.vectors @ (weights * (y - theta @ Z))
+        effects = design.sum(functools.partial(scores, theta=theta), instruments, y) @ first.root
         step = stage.root @ (stage.directions @ effects)
         theta += step
     spill = first.root @ (effects - step @ stage.predicted)
-    return _Constants(own, first, response, theta, stage.root, spill)
+    return _Constants(own, first, response, predicted, theta, stage.root, spill)
 
 
 def _condition(
@@ -97,13 +113,17 @@ def _condition(
 
 
 def formula(constants: _Constants, data: Data, instruments: Array) -> Derivation:
-    (own, frame, response, theta, root, spill), (weights, total) = constants, data.shares()
+    (own, frame, response, predicted, theta, root, spill), (weights, total) = (
+        constants,
+        data.shares(),
+    )
     units, y = own.units, standardize(response, data.y, weights)
     designs = (
         Design.in_units(v, weights, f.units) for v, f in ((data.X, own), (instruments, frame))
     )
     theta = implicit(_condition, theta, root, *designs, y, spill, frame.root)
-    first, predicted, T, lost, root, directions = _FirstStage.of(own, frame, data, instruments)
+    predicted = attach(_predicted, predicted, own, frame, data, instruments)
+    first, _, T, lost, root, directions = _FirstStage.of(own, frame, data, instruments, predicted)
     Z = units.standardize(data.X, weights)
     residuals = y - theta @ Z
     found = Solution(

@@ -13,7 +13,7 @@ from jstat.core.precision import power_of_two
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.covariance import covariance
-from jstat.inference.estimate import Solved, estimate
+from jstat.inference.estimate import Found, Solved, estimate
 from jstat.linalg.design import Units
 from jstat.regression.data import Data
 from jstat.regression.fit import coefficient_table, uncentered
@@ -123,18 +123,18 @@ def _solve(stream: Stream) -> Solved:
     roots = jax.vmap(inverse)(factors[:, :-1, :-1])
     aliased = jax.vmap(unresolved, (0, 0, None))(factors[:, :-1, :-1], roots, center[:-1])
     constants = _Constants(center, factors, ~jnp.any(aliased, axis=1))
-    estimates = _estimates(stream, constants, roots)
+    lost, estimates = _estimates(stream, constants, roots)
     culprit = aliased[-1] & (jnp.cumsum(aliased[-1]) == 1)  # it spoils the columns after it
     checks = stream.checks() | {_UNDETERMINED: culprit[int(stream.data.intercept) :]}
     checks |= noise_checks(None, estimates["df_resid"])
-    return Solved(diagnose(checks), estimates, constants)
+    return Solved(diagnose(checks | lost), estimates, constants)
 
 
 def _formula(stream: Stream, constants: _Constants) -> dict[str, Any]:
     center, factors, full_rank = constants
     factors = stream.series(center).with_derivatives(factors, full_rank)
     roots = jax.vmap(inverse)(factors[:, :-1, :-1])
-    return _estimates(stream, constants._replace(factors=factors), roots)
+    return _estimates(stream, constants._replace(factors=factors), roots)[1]
 
 
 def _squares(factor: Array, center: Array) -> Array:
@@ -143,7 +143,7 @@ def _squares(factor: Array, center: Array) -> Array:
     return (factor[:, -1] / power_of_two(jax.lax.stop_gradient(size))) ** 2
 
 
-def _estimates(stream: Stream, constants: _Constants, roots: Array) -> dict[str, Any]:
+def _estimates(stream: Stream, constants: _Constants, roots: Array) -> Found:
     (center, factors, full_rank), data = constants, stream.data
     first = int(data.intercept)
     units = Units(center[first:-1], jnp.ones_like(center[first:-1]), data.intercept, False)
@@ -171,7 +171,8 @@ def _estimates(stream: Stream, constants: _Constants, roots: Array) -> dict[str,
         variance=where(after & (df > 0), sigma**2),
     )
     squares, none = _squares(factors[-1], center), jnp.zeros(stream.width, bool)
-    return coefficient_table(units, params[-1], roots[-1], sigma[-1], none) | {
+    lost, table = coefficient_table(units, params[-1], roots[-1], sigma[-1], none)
+    return lost, table | {
         "path": path,
         "factor": factors[-1],
         "sigma": sigma[-1],

@@ -108,8 +108,6 @@ def huber(
     [0.1195 0.9929] [0.3128 0.0699]
     """
     check_solver(optimizer, max_steps)
-    if isinstance(scale, bool):  # True would be taken as a known scale of 1
-        raise ValueError(f"scale must be a number, or None to estimate it, not {scale}.")
     data = Data.of(
         X,
         y,

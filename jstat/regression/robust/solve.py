@@ -174,5 +174,5 @@ def _estimates(data: Data, sample: Sample, typical: Array, constants: Constants)
             rank=rank,
             hat=lambda: within * jnp.sum(vectors**2, axis=0),
         )
-    table = coefficient_table(units, units.restore(theta), root, spread, aliased, meat)
-    return checks, table | {"scale": scale / typical, "outliers": outliers}
+    lost, table = coefficient_table(units, units.restore(theta), root, spread, aliased, meat)
+    return checks | lost, table | {"scale": scale / typical, "outliers": outliers}

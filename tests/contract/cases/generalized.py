@@ -27,7 +27,6 @@ CASES = {
         regression(lambda rng, eta: 0.1 + rng.poisson(np.exp(eta)), weights=(1, 2), offset=(0, 1)),
         missing,
         Status.NON_FINITE,
-        unmasked=("weights",),
         family="poisson",
     ),
     "gamma glm with a sandwich": _case(
@@ -35,7 +34,6 @@ CASES = {
         regression(lambda rng, eta: rng.gamma(4, np.exp(eta)), weights=(1, 2)),
         _negative,
         Status.INVALID_INPUT,
-        unmasked=("weights",),
         family="gamma",
         link="identity",
         cov="HC3",

@@ -45,12 +45,12 @@ def missing(data):
     return data | {"X": np.where(np.arange(2) == 1, np.nan, data["X"])}
 
 
-def _case(estimator, draw, spoil, status, unmasked=(), read=numbers, **fixed):
+def _case(estimator, draw, spoil, status, read=numbers, **fixed):
     def call(data, **options):
         return getattr(jstat, estimator)(**data, **fixed, **options)
 
     units = column_units(2.0**30, 1e-6)
-    return Case(estimator, call, draw, spoil, status, units, read, unmasked=unmasked, binary="X")
+    return Case(estimator, call, draw, spoil, status, units, read, binary="X")
 
 
 gaussian = regression(lambda rng, eta: rng.normal(eta))
@@ -62,6 +62,5 @@ CASES = {
         regression(lambda rng, eta: rng.normal(eta), weights=(0.5, 2)),
         missing,
         Status.NON_FINITE,
-        unmasked=("weights",),
     ),
 }

@@ -103,3 +103,12 @@ def test_masking_by_ok_gives_the_gradient_of_a_whole_batch():
         return jnp.sum(jnp.where(fits.ok, fits.coef[:, 0], 0) ** 2)
 
     assert_allclose(jax.grad(loss)(y), [-1.5, 0, 1.5], atol=1e-14)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_the_limits_of_float32(scale):
+    x, y = np.float32(X4), np.float32(Y4)
+    slope = jax.jit(jax.grad(lambda y: jstat.ols(x, y).statistic[1]))
+    assert_allclose(slope(y * np.float32(scale)) * scale, slope(y), 1e-4, 1e-5)
+    with pytest.raises(jstat.FitError, match="Parameter 1 is too large or too small"):
+        jstat.ols(x / np.float32(scale), y * np.float32(scale))
