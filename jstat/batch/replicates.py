@@ -23,7 +23,7 @@ _OPTIONS = OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 def map_traced(program: Program, key: Array, count: int, chunk: int | None) -> Any:
     """The stacked values, by one `lax.map` that can be compiled and differentiated."""
-    chunk = min(chunk or chunk_size(program.code.jaxpr, jax.local_devices()[0]), count)
+    chunk = min(chunk or _chunk_size(program.code, jax.local_devices()[0]), count)
     return _map_traced(program, key, count, chunk)
 
 
@@ -81,10 +81,15 @@ def _map_traced(program: Program, key: Array, count: int, chunk: int) -> Any:
     return jax.tree.map(lambda v: lax.collapse(v, 0, 2)[:count], values)
 
 
+def _chunk_size(code: Code, device: Any) -> int:
+    constants = len(code.jaxpr.invars) - 1
+    return chunk_size(code.jaxpr, device, [False] * constants + [True])
+
+
 @functools.lru_cache(maxsize=64)
 def _plan(code: Code, device: Any, chunk: int | None) -> tuple[int, int]:
     """The replicates in a chunk, and the most chunks in a call."""
-    chunk = chunk or chunk_size(code.jaxpr, device)
+    chunk = chunk or _chunk_size(code, device)
     size = sum(shape.size * shape.dtype.itemsize for shape in jax.tree.leaves(code.output))
     return chunk, int(np.clip(_BYTES_PER_CALL // max(size * chunk, 1), 1, _CHUNKS_PER_CALL))
 

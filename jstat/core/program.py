@@ -19,7 +19,10 @@ from jstat.core.record import Record, static
 
 
 class Code:
-    """A jaxpr and the structure of its output, equal to any other that computes the same."""
+    """A jaxpr and the structure of its output, equal to any other that computes the same.
+
+    The jaxpr's inputs are a program's constants, and then its arguments.
+    """
 
     def __init__(self, jaxpr: Jaxpr, output: Any) -> None:
         self.jaxpr = jaxpr
@@ -41,7 +44,7 @@ class Program(Record):
     code: Code = static()
 
     def __call__(self, *args: Any) -> Any:
-        values = jax.core.eval_jaxpr(self.code.jaxpr, self.constants, *jax.tree.leaves(args))
+        values = jax.core.eval_jaxpr(self.code.jaxpr, [], *self.constants, *jax.tree.leaves(args))
         return jax.tree.unflatten(jax.tree.structure(self.code.output), values)
 
     def only(self, index: int) -> "Program":
@@ -57,7 +60,11 @@ def trace(fn: Callable[..., Any], *args: Any) -> Program:
     """Trace `fn` as it behaves now, for arguments shaped like `args`."""
     # The new lambda defeats the trace cache of make_jaxpr.
     closed, output = jax.make_jaxpr(lambda *args: fn(*args), return_shape=True)(*args)
-    return Program(list(map(owned, closed.consts)), Code(closed.jaxpr, output))
+    # From 0.12 a jaxpr holds its constants, and a cache would keep them, and any tracers, alive.
+    jaxpr = closed.jaxpr.replace(
+        constvars=[], invars=[*closed.jaxpr.constvars, *closed.jaxpr.invars]
+    )
+    return Program(list(map(owned, closed.consts)), Code(jaxpr, output))
 
 
 def _describe(value: Any, in_rule: bool = False) -> Hashable:
