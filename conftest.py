@@ -13,15 +13,14 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Tracing makes millions of objects, and by default a sixth of the time goes to collecting them.
 gc.set_threshold(200_000, 20, 20)
 
-# These compile three times as fast. The numerical kernels, the laws, the studies and the README
-# are tested without them, since rounding depends on how the code is optimized.
-COMPILED_QUICKLY = (
-    "tests/contract",
-    "tests/core",
-    "tests/inference",
-    "tests/regression",
-    "jstat",
-    "docs",
+# Tests compile three times as fast without XLA's optimizations. These keep them, since they are
+# about rounding, which depends on how the code is optimized.
+OPTIMIZED = (
+    "tests/dist/test_samplers.py",
+    "tests/dist/test_tails.py",
+    "tests/linalg",
+    "tests/special",
+    "README.md",
 )
 QUICK = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 if jax.__version_info__ < (0, 11):
@@ -55,7 +54,7 @@ def _compile_and_release(request):
 
     place = request.path.relative_to(request.config.rootpath).as_posix()
     with pytest.MonkeyPatch.context() as patch:
-        if place.startswith(COMPILED_QUICKLY) and not request.config.getoption("--optimize"):
+        if not (place.startswith(OPTIMIZED) or request.config.getoption("--optimize")):
             patch.setattr(compiler, "get_compile_options", quick)
         yield
     jax.clear_caches()

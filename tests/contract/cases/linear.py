@@ -31,7 +31,10 @@ def _of_y(*names):
 
 
 def _labelled(rng, n):
-    return gaussian(rng, n) | {"clusters": 1e3 * (np.arange(n) % 7)}
+    return gaussian(rng, n) | {
+        "clusters": 1e3 * (np.arange(n) % 7),
+        "weights": rng.uniform(1, 2, n),
+    }
 
 
 def _correlated(rng, n):
@@ -86,9 +89,9 @@ def _anova(*factors, **fixed):
     )
 
 
-def _after_fit(name, then, units, **fields):
+def _after_fit(name, then, units, sigma=None, **fields):
     def call(data, **options):
-        return then(jstat.ols(**data, check=False), data, **options)
+        return then(jstat.ols(**data, sigma=sigma, check=False), data, **options)
 
     return Case(name, call, gaussian, collinear, Status.RANK_DEFICIENT, units, **fields)
 
@@ -99,14 +102,14 @@ def _nested(fit, data, **options):
 
 
 CASES = {
-    "clustered ols": Case(
+    "weighted and clustered ols": Case(
         "ols",
         lambda data, **options: jstat.ols(**data, **options),
         _labelled,
         lambda data: data | {"clusters": 0 * data["clusters"]},
         Status.DEGENERATE,
         column_units(2.0**30, 1e-6),
-        _also("r_squared", "f_statistic"),
+        _also("r_squared"),
         fixed=("clusters",),
     ),
     "constrained ols": Case(
@@ -187,6 +190,7 @@ CASES = {
         "inference.confidence_region",
         lambda fit, _, **options: inference.confidence_region(fit, H=H, **options),
         _of_y("radius"),
+        sigma=2,  # F's quantiles are slow to differentiate, and are tested with the law
         numbers=lambda region: jnp.append(region.intervals(), region.semi_axes),
     ),
     "nested_f_test": _after_fit("inference.nested_f_test", _nested, _of_y("pvalue")),

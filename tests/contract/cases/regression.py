@@ -57,10 +57,4 @@ gaussian = regression(lambda rng, eta: rng.normal(eta))
 
 CASES = {
     "ols": _case("ols", gaussian, collinear, Status.RANK_DEFICIENT, read=with_wald),
-    "weighted ols": _case(
-        "ols",
-        regression(lambda rng, eta: rng.normal(eta), weights=(0.5, 2)),
-        missing,
-        Status.NON_FINITE,
-    ),
 }
