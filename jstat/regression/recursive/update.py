@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 _MAX_RUN = 32
-_UNROLLED = 8
 
 
 def add_row(factor: Array, row: Array) -> Array:
@@ -26,7 +25,7 @@ def add_row(factor: Array, row: Array) -> Array:
         cos, sin = jnp.stack([a + empty, b]) / (radius + empty)
         return jnp.where(columns > j, cos * row - sin * top, 0), cos * top + sin * row
 
-    return lax.scan(rotate, row, (columns, factor), unroll=len(row) <= _UNROLLED)[1]
+    return lax.scan(rotate, row, (columns, factor))[1]
 
 
 def running_factors(start: Array, rows: Array, decay: Array) -> Array:
