@@ -4,14 +4,16 @@ from jstat.inference.bounds.design import optimal_design
 from jstat.inference.bounds.fisher import information
 from jstat.inference.bounds.prior import van_trees
 from jstat.inference.bounds.rules import Enumeration, Quadrature, Simulation
-from jstat.inference.contrasts import confidence_region, linear_hypothesis
+from jstat.inference.contrasts import linear_hypothesis
 from jstat.inference.delta import delta_method, wald_test
 from jstat.inference.fitting.law_fit import fit_law
 from jstat.inference.fitting.m_estimation import m_estimate
 from jstat.inference.fitting.matching import method_of_moments
-from jstat.inference.fitting.nested import likelihood_ratio_test, nested_f_test, score_test
+from jstat.inference.fitting.nested import likelihood_ratio_test, nested_f_test
 from jstat.inference.fitting.observed import observed_information
 from jstat.inference.fitting.profile import profile_intervals
+from jstat.inference.fitting.score import score_test
+from jstat.inference.regions import confidence_region
 from jstat.inference.summaries.covariances import autocovariance, moments
 from jstat.inference.summaries.frequencies import ecdf, histogram
 from jstat.inference.testing.binomial import binomial_test

@@ -1,4 +1,4 @@
-"""Linear hypotheses about any estimates, their power, and the regions that they do not reject."""
+"""Linear hypotheses about any estimates, and their power."""
 
 from typing import Any
 
@@ -11,9 +11,8 @@ from jax.typing import ArrayLike
 from jstat.core.compilation import compiled
 from jstat.core.derivatives import guard
 from jstat.core.inputs import as_numeric, check_level
-from jstat.core.result import Result, deliver, inherited, over_batch, per_fit
+from jstat.core.result import deliver, inherited, over_batch, per_fit
 from jstat.core.status import Fault, Status
-from jstat.core.tables import number, table
 from jstat.inference.covariance import Factored
 from jstat.inference.estimate import Found, evaluate
 from jstat.inference.propagation import REDUNDANT, check_fit, joint_law, joint_test, propagate
@@ -21,7 +20,6 @@ from jstat.inference.testing.result import HypothesisTest
 from jstat.inference.wald import Estimates
 
 NON_FINITE = Fault(Status.NON_FINITE, "H or b holds NaN or infinity. Give finite values.")
-_BAD_LEVEL = Fault(Status.INVALID_INPUT, "level must be between 0 and 1.")
 
 
 class LinearHypothesis(HypothesisTest):
@@ -44,7 +42,7 @@ class LinearHypothesis(HypothesisTest):
         multiply `effect` by `fit.sigma / σ`.
         """
         check_level(size, "size")
-        effect = _along("effect", effect, self.estimate)
+        effect = along("effect", effect, self.estimate)
         return self._power(effect, size)
 
     @per_fit
@@ -56,70 +54,6 @@ class LinearHypothesis(HypothesisTest):
 
         size = size.astype(effect.dtype)
         return guard(self.ok, rejection, self.df, self.whitener, effect, size)
-
-
-class ConfidenceRegion(Result):
-    """The ellipsoid of the b with (`center` − b)ᵀ `cov`⁻¹ (`center` − b) ≤ `radius`².
-
-    Attributes:
-        center: Hθ̂, `(q,)`.
-        cov: Its covariance.
-        radius: √(q F) or √χ², at the level's quantile.
-        whitener: T with T Tᵀ = `cov`⁻¹.
-        factors: `cov` in factors.
-    """
-
-    center: Array
-    cov: Array
-    radius: Array
-    whitener: Array
-    factors: Factored
-
-    @property
-    def semi_axes(self) -> Array:
-        """Half the length of each axis, the longest first."""
-        return self._semi_axes()
-
-    def contains(self, points: ArrayLike) -> Array:
-        """Whether each of the `points`, `(..., q)`, is inside. A failed region holds none."""
-        return self._contains(_along("points", points, self.center))
-
-    def intervals(self, directions: ArrayLike | None = None) -> Array:
-        """Scheffé's intervals for aᵀHθ, `(m, 2)`, which hold for all a at once.
-
-        `directions` has a row for each a, `(m, q)`. By default they are the axes.
-        """
-        rows = jnp.eye(self.center.shape[-1]) if directions is None else directions
-        return self._intervals(jnp.atleast_2d(_along("directions", rows, self.center)))
-
-    def summary(self) -> str:
-        """The centre, and the region's extent along each axis."""
-        if outline := self._outline("Confidence region", "regions"):
-            return outline
-        lower, upper = self.intervals().T
-        labels = [f"row {i}" for i in range(len(lower))]
-        rows = table(labels, {"center": self.center, "lower": lower, "upper": upper})
-        return f"Confidence region, of radius {number(self.radius)} standard errors\n\n{rows}"
-
-    @per_fit
-    def _semi_axes(self) -> Array:
-        def lengths(radius: Array, whitener: Array) -> Array:
-            return radius / jnp.linalg.svd(whitener, compute_uv=False)[::-1]
-
-        return guard(self.ok, lengths, self.radius, self.whitener)
-
-    @per_fit
-    def _contains(self, points: Array) -> Array:
-        return jnp.linalg.norm((points - self.center) @ self.whitener, axis=-1) <= self.radius
-
-    @per_fit
-    def _intervals(self, directions: Array) -> Array:
-        def ends(region: ConfidenceRegion, directions: Array) -> Array:
-            middle = directions @ region.center
-            reach = region.radius * region.factors.stderr(directions)
-            return jnp.stack([middle - reach, middle + reach], axis=-1)
-
-        return guard(self.ok, ends, self, directions)
 
 
 def linear_hypothesis(
@@ -147,27 +81,8 @@ def linear_hypothesis(
     Linear hypothesis
     statistic 2.000, df 1 and 3, p-value 0.252
     """
-    H, b = as_restrictions(H, b, *_extent(fit))
+    H, b = as_restrictions(H, b, *extent(fit))
     return over_batch(lambda fit: deliver(_hypothesis(fit, H, b), check), fit)
-
-
-def confidence_region(
-    fit: Estimates, *, H: ArrayLike | None = None, level: float = 0.95, check: bool = True
-) -> ConfidenceRegion:
-    """The values b of Hθ that `linear_hypothesis` does not reject at size 1 − `level`.
-
-    By default H is the identity. The other arguments and the failures are those of the test.
-
-    >>> import jstat
-    >>> region = jstat.inference.confidence_region(jstat.ols([1, 2, 3, 4, 5], [2, 4, 5, 4, 5]))
-    >>> print(region.contains([[0, 1], [0, 0]]))
-    [ True False]
-    """
-    check_level(level)
-    k, dtype = _extent(fit)
-    H, b = as_restrictions(jnp.eye(k) if H is None else H, 0, k, dtype)
-    size = jnp.asarray(1 - level, dtype)
-    return over_batch(lambda fit: deliver(_region(fit, H, b, size), check), fit)
 
 
 def as_restrictions(H: Any, b: Any, k: int, dtype: Any) -> tuple[Any, Any]:
@@ -184,14 +99,14 @@ def as_restrictions(H: Any, b: Any, k: int, dtype: Any) -> tuple[Any, Any]:
     return H, b
 
 
-def _extent(fit: Estimates) -> tuple[int, Any]:
+def extent(fit: Estimates) -> tuple[int, Any]:
     """The number of parameters in each member of a batch, and their dtype."""
     check_fit(fit)
     leaves = jax.tree.leaves(fit.stderr)
     return sum(leaf.size for leaf in leaves) // fit.status.size, leaves[0].dtype
 
 
-def _along(name: str, values: Any, like: Array) -> Any:
+def along(name: str, values: Any, like: Array) -> Any:
     """`values`, with a last axis as long as that of `like`. If that is 1, the axis is optional."""
     values, q = as_numeric(name, values).astype(like.dtype), like.shape[-1]
     values = values[..., None] if q == 1 and values.shape[-1:] != (1,) else values
@@ -200,7 +115,8 @@ def _along(name: str, values: Any, like: Array) -> Any:
     return values
 
 
-def _combine(fit: Estimates, H: Array, b: Array) -> Found:
+def combine(fit: Estimates, H: Array, b: Array) -> Found:
+    """Hθ̂ and its covariance in several forms, with the checks on them."""
     spread, params = propagate(fit, H), ravel_pytree(fit.params)[0]
     whitener, redundant = spread.whitener()
     stderr, cov = spread.covariance()
@@ -218,25 +134,9 @@ def _combine(fit: Estimates, H: Array, b: Array) -> Found:
 @compiled()
 def _hypothesis(fit: Estimates, H: Array, b: Array) -> LinearHypothesis:
     def formula(fit: Estimates, H: Array, b: Array) -> Found:
-        checks, found = _combine(fit, H, b)
+        checks, found = combine(fit, H, b)
         squares = jnp.sum(((found["estimate"] - b) @ found["whitener"]) ** 2)
         test = joint_test(squares, jnp.full_like(squares, len(H)), fit._wald_df())
         return checks, test | {name: found[name] for name in ("estimate", "stderr", "whitener")}
 
     return LinearHypothesis(**evaluate(formula, fit, H, b), title="Linear hypothesis")
-
-
-@compiled()
-def _region(fit: Estimates, H: Array, b: Array, size: Array) -> ConfidenceRegion:
-    def formula(fit: Estimates, H: Array, b: Array, size: Array) -> Found:
-        (checks, found), count, df = (
-            _combine(fit, H, b),
-            jnp.full_like(size, len(H)),
-            fit._wald_df(),
-        )
-        radius = jnp.sqrt(joint_law(count, df).isf(size) * (1 if df is None else count))
-        shape = {name: found[name] for name in ("cov", "whitener", "factors")}
-        checks[_BAD_LEVEL] = ~((size > 0) & (size < 1))
-        return checks, shape | {"center": found["estimate"], "radius": radius}
-
-    return ConfidenceRegion(**evaluate(formula, fit, H, b, size))

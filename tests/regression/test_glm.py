@@ -43,8 +43,8 @@ def test_matches_statsmodels_on_real_data(family, dataset):
         statsmodels(data.exog, data.endog, family),
     )
     assert_matches(fit, oracle)
-    assert_allclose(fit.pvalues, oracle.pvalues, 1e-7)
-    assert_allclose(fit.conf_int(), oracle.conf_int(), 1e-7)
+    assert_allclose(fit.pvalues, oracle.pvalues, 1e-8)
+    assert_allclose(fit.conf_int(), oracle.conf_int(), 1e-8)
     assert_allclose(fit.predict(data.exog), oracle.fittedvalues, 1e-9)
 
 
