@@ -1,6 +1,5 @@
 """Confidence ellipsoids: the values that a linear hypothesis test does not reject."""
 
-
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
