@@ -38,6 +38,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_addoption(parser):
     parser.addoption("--optimize", action="store_true", help="compile every test as for users")
+    parser.addoption("--thorough", action="store_true", help="run every float32 gradient too")
 
 
 @pytest.fixture(autouse=True, scope="module")

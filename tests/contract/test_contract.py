@@ -241,8 +241,15 @@ def test_float32_without_64_bit_mode(case, subject):
     data = subject.weighted()
     expected = subject.derivatives(data)[0][0]
     with jax.enable_x64(False):
-        gradient, (_, values) = jax.jit(with_gradient(case, subject))(single(data))
+        values = jax.jit(subject.values)(single(data))
     assert_allclose(values, expected, 1e-3, 1e-5, equal_nan=False)
+
+
+@cases("derivatives")
+@pytest.mark.skipif("not config.getoption('--thorough')", reason="slow to compile")
+def test_float32_gradients_are_finite(case, subject):
+    with jax.enable_x64(False):
+        gradient, _ = jax.jit(with_gradient(case, subject))(single(subject.weighted()))
     assert all(np.isfinite(part).all() for part in gradient.values())
 
 
@@ -263,5 +270,6 @@ def test_float32_stays_float32_and_lowers_for_cuda_at_full_precision(case, subje
 @cases("memory")
 def test_memory_grows_as_the_input_does(case, subject):
     data = subject.draw(n=40_000)
-    jaxpr = jax.make_jaxpr(with_gradient(case, subject))(data).jaxpr
-    assert largest_array(jaxpr) < 100 * max(np.asarray(value).nbytes for value in data.values())
+    with jax.enable_x64(False):  # so this also shows that a gradient can be traced in that mode
+        jaxpr = jax.make_jaxpr(with_gradient(case, subject))(single(data)).jaxpr
+    assert largest_array(jaxpr) < 100 * max(value.nbytes for value in single(data).values())

@@ -55,10 +55,8 @@ def gls(
         Raises:
             FitError: With the statuses of `ols`, or `NOT_POSITIVE_DEFINITE`.
 
-        >>> from typing import NamedTuple
-
-    import jax.numpy as jnp, jstat
-        >>> t = jnp.arange(1, 6)
+        >>> import jax.numpy as jnp, jstat
+    >>> t = jnp.arange(1, 6)
         >>> fit = jstat.gls(t, [2, 4, 5, 4, 5], 0.5 ** abs(t - t[:, None]))
         >>> print(fit.params.round(4), fit.stderr.round(4))
         [1.7802 0.6923] [1.4215 0.3986]
