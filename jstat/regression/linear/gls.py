@@ -41,25 +41,25 @@ def gls(
 ) -> LinearFit:
     """Minimize rᵀR⁻¹r for noise of covariance σ²R, with covariance s² (XᵀR⁻¹X)⁻¹.
 
-        This is the best linear unbiased estimator. It is differentiable in `X`, `y` and R.
+    This is the best linear unbiased estimator. It is differentiable in `X`, `y` and R.
 
-        Args:
-            X: The regressors, `(n, p)`, or `(n,)` for one.
-            y: The response, `(n,)`.
-            noise_cov: R, `(n, n)`. If it is diagonal, give its reciprocal to `ols` as `weights`.
-            intercept: Whether to add an intercept, as the first parameter.
-            sigma: σ, if it is known: 1 if R is the covariance itself. Inference is then normal.
-            aliased: As for `ols`.
-            check: Whether a failure outside `jit` and `vmap` raises.
+    Args:
+        X: The regressors, `(n, p)`, or `(n,)` for one.
+        y: The response, `(n,)`.
+        noise_cov: R, `(n, n)`. If it is diagonal, give its reciprocal to `ols` as `weights`.
+        intercept: Whether to add an intercept, as the first parameter.
+        sigma: σ, if it is known: 1 if R is the covariance itself. Inference is then normal.
+        aliased: As for `ols`.
+        check: Whether a failure outside `jit` and `vmap` raises.
 
-        Raises:
-            FitError: With the statuses of `ols`, or `NOT_POSITIVE_DEFINITE`.
+    Raises:
+        FitError: With the statuses of `ols`, or `NOT_POSITIVE_DEFINITE`.
 
-        >>> import jax.numpy as jnp, jstat
+    >>> import jax.numpy as jnp, jstat
     >>> t = jnp.arange(1, 6)
-        >>> fit = jstat.gls(t, [2, 4, 5, 4, 5], 0.5 ** abs(t - t[:, None]))
-        >>> print(fit.params.round(4), fit.stderr.round(4))
-        [1.7802 0.6923] [1.4215 0.3986]
+    >>> fit = jstat.gls(t, [2, 4, 5, 4, 5], 0.5 ** abs(t - t[:, None]))
+    >>> print(fit.params.round(4), fit.stderr.round(4))
+    [1.7802 0.6923] [1.4215 0.3986]
     """
     X, y, R = as_floats(X=X, y=y, noise_cov=noise_cov)
     data = Data.of(X, y, intercept=intercept, aliased=aliased, sigma=sigma)
