@@ -1,0 +1,1 @@
+"""Functions of one variable to regress on: polynomials, sinusoids and B-splines."""

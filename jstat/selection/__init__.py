@@ -1,0 +1,1 @@
+"""Choosing, tuning and probing any estimator that takes `freq_weights`."""
