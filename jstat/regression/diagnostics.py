@@ -20,6 +20,7 @@ from jstat.linalg.design import harmless
 from jstat.regression.data import Data
 from jstat.regression.fit import RegressionFit
 from jstat.regression.linear.fit import LinearFit
+from jstat.regression.smoother import leave_one_out, room_left
 
 _SHOWN = 5
 _EXACT = Fault(
@@ -47,6 +48,8 @@ class Diagnostics(Result):
         studentized: R's `rstudent`. For least squares it is r with σ estimated without that row.
         cooks_distance: r² h / (k (1 − h)).
         vif: The variance inflation factor of each column of X, `(p,)`.
+        loo: The mean of (`pearson` / (1 − h))². For least squares it is the exact leave-one-out
+            mean square. It is infinite if a row has leverage 1.
     """
 
     fitted: Array
@@ -58,6 +61,7 @@ class Diagnostics(Result):
     studentized: Array
     cooks_distance: Array
     vif: Array
+    loo: Array
 
     def summary(self) -> str:
         """The rows with the most influence, and the variance inflation."""
@@ -173,6 +177,7 @@ def _formula(fit: RegressionFit, data: Data) -> Found:
     fields |= {"fitted": mean, "residuals": residuals, "leverage": leverage}
     fields |= {"pearson": pearson, "deviance": deviance}
     fields = {name: jnp.where(present, value, jnp.nan) for name, value in fields.items()}
+    fields["loo"] = leave_one_out(pearson**2, room_left(leverage), counts)
 
     Z = basis.units.standardize(X, basis.weights)
     inflation = data.variance(Z, basis.weights) * jnp.sum(basis.root**2, axis=1)

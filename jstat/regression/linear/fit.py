@@ -14,6 +14,7 @@ from jstat.core.result import per_fit
 from jstat.core.status import Fault
 from jstat.core.tables import number
 from jstat.inference.covariance import hypot
+from jstat.inference.criteria import final_prediction_error, generalized_cv
 from jstat.inference.fit import Fit
 from jstat.inference.propagation import joint_test, propagate
 from jstat.regression.fit import RegressionFit, RowFit
@@ -109,6 +110,16 @@ class LinearFit(LinearModel, Fit):
 
     title: str = static(default=ORDINARY)
     constraints: int = static(default=0)
+
+    @property
+    def gcv(self) -> Array:
+        """Generalized cross-validation, (rss / n) / (1 − k / n)². `diagnostics` has `loo`."""
+        return generalized_cv(self.rss, self.nobs, self.df_resid)
+
+    @property
+    def fpe(self) -> Array:
+        """The final prediction error, (rss / n) (n + k) / (n − k)."""
+        return final_prediction_error(self.rss, self.nobs, self.df_resid)
 
     def _title(self) -> str:
         return self.title

@@ -16,6 +16,7 @@ from jstat.core.inputs import check_choice, check_count
 from jstat.core.result import Result, deliver, per_fit
 from jstat.core.status import Fault, Status
 from jstat.core.tables import table
+from jstat.inference.criteria import akaike, final_prediction_error, generalized_cv, schwarz
 from jstat.inference.estimate import evaluate_after
 from jstat.linalg.basis import Frame
 from jstat.linalg.joint import Joint
@@ -44,6 +45,8 @@ class Stages(Result):
         df_resid: The residual degrees of freedom.
         aic: As for `ols`.
         bic: As for `ols`.
+        gcv: As for `ols`.
+        fpe: As for `ols`.
         vif: The new column's variance inflation factor, given the earlier ones.
         triangle: R of the QR factorization of the weighted design, with its columns in that order.
     """
@@ -56,6 +59,8 @@ class Stages(Result):
     df_resid: Array
     aic: Array
     bic: Array
+    gcv: Array
+    fpe: Array
     vif: Array
     triangle: Array
 
@@ -167,15 +172,17 @@ def _formula(forward: bool, constants: tuple[Array, Frame], data: Data) -> tuple
     thetas = jnp.cumsum(joint.root * effects, axis=1).T[first:]
     params = jax.vmap(restore, (None, None, 0))(units, response, thetas)
     places, k = jnp.append(jnp.arange(first), order + first), data.X.shape[1] + first
-    triangle = joint.triangle[:-1, :-1]
+    triangle, rss = joint.triangle[:-1, :-1], squares * total * unit * unit
     fields = {
         "params": jnp.zeros((len(order), k), X.dtype).at[:, places].set(params),
-        "rss": squares * total * unit * unit,
+        "rss": rss,
         "statistic": jnp.where(exact, endless, statistic),
         "pvalues": None if forward else pvalues,
         "df_resid": df,
-        "aic": 2 * count - 2 * loglik,
-        "bic": jnp.log(nobs) * count - 2 * loglik,
+        "aic": akaike(loglik, count),
+        "bic": schwarz(loglik, count, nobs),
+        "gcv": generalized_cv(rss, nobs, df),
+        "fpe": final_prediction_error(rss, nobs, df),
         "vif": (jnp.sum(triangle[first:] ** 2, axis=0) / jnp.diagonal(triangle) ** 2)[first:],
         "triangle": triangle.at[0].add(units.offsets) / units.scales * jnp.sqrt(total),
     }

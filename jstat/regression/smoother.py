@@ -1,0 +1,106 @@
+"""What the fits of linear smoothers, ŷ = Ay, share: the criteria by which one is chosen."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.core.precision import eps
+from jstat.core.result import Result
+from jstat.core.tables import number
+from jstat.inference.criteria import akaike, final_prediction_error, generalized_cv, schwarz
+from jstat.regression.noise import log_precision, noise_fields
+
+
+class Smoother(Result):
+    """A fit whose values ŷ = Ay are linear in the response.
+
+    A criterion is infinite where the fit leaves it nothing to go on: `loo` if a row has leverage 1,
+    and `gcv` and `fpe` if `df_resid` is 0.
+
+    Attributes:
+        nobs: The number of observations n, counting frequency weights.
+        edf: The effective degrees of freedom, tr A.
+        df_resid: n − `edf`.
+        rss: The weighted sum of squared residuals.
+        loglik: The Gaussian log-likelihood, at the variance `rss` / n.
+        loo: The weighted mean square of the errors in predicting each row from the others, under
+            the same penalty. Of a repeated row, one copy is left out.
+    """
+
+    nobs: Array
+    edf: Array
+    df_resid: Array
+    rss: Array
+    loglik: Array
+    loo: Array
+
+    @property
+    def gcv(self) -> Array:
+        """Generalized cross-validation, (rss / n) / (1 − edf / n)²."""
+        return generalized_cv(self.rss, self.nobs, self.df_resid)
+
+    @property
+    def fpe(self) -> Array:
+        """The final prediction error, (rss / n) (n + edf) / (n − edf)."""
+        return final_prediction_error(self.rss, self.nobs, self.df_resid)
+
+    @property
+    def aic(self) -> Array:
+        """2 edf − 2 loglik."""
+        return akaike(self.loglik, self.edf)
+
+    @property
+    def bic(self) -> Array:
+        """edf log n − 2 loglik."""
+        return schwarz(self.loglik, self.edf, self.nobs)
+
+    def _criteria(self) -> str:
+        """The last line of a summary."""
+        errors = f"leave-one-out {number(self.loo)}, GCV {number(self.gcv)}"
+        return f"effective df {number(self.edf)}, {errors}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"
+
+
+def smoother_fields(
+    residuals: Array,
+    leverage: Array,
+    counts: Array,
+    precisions: Array | None = None,
+    *,
+    unit: Array | float = 1,
+    room: Array | None = None,
+) -> dict[str, Any]:
+    """The fields of a `Smoother`, from vectors with a finite entry for every row, absent or not.
+
+    Args:
+        residuals: y − ŷ, in multiples of `unit`.
+        leverage: The diagonal of A for one copy of each row, its precision included.
+        counts: How often each row occurs.
+        precisions: The rows' precisions, if they have any.
+        unit: The unit of the residuals.
+        room: 1 − `leverage`, if it is known without that subtraction. Only 0 then counts as none.
+    """
+    nobs, unit = jnp.sum(counts), jnp.asarray(unit, residuals.dtype)
+    room = room_left(leverage) if room is None else room
+    squares = residuals**2 if precisions is None else precisions * residuals**2
+    total, df_resid = counts @ squares, counts @ room
+    loglik = noise_fields(total / nobs, unit, nobs, nobs, nobs, None)["loglik"]
+    return {
+        "nobs": nobs,
+        "edf": counts @ leverage,
+        "df_resid": df_resid,
+        "rss": total * unit * unit,
+        "loglik": loglik + log_precision(precisions, counts),
+        "loo": leave_one_out(squares, room, counts) * unit * unit,
+    }
+
+
+def room_left(leverage: Array) -> Array:
+    """1 − `leverage`, or 0 where that is lost in rounding."""
+    return jnp.where(jnp.abs(1 - leverage) < eps(leverage, 0.6), 0, 1 - leverage)
+
+
+def leave_one_out(squares: Array, room: Array, counts: Array) -> Array:
+    """The mean of `squares` / `room`², which is infinite if a row that counts has no room."""
+    mean = counts @ (squares / jnp.where(room == 0, 1, room) ** 2) / jnp.sum(counts)
+    return jnp.where(jnp.any((room <= 0) & (counts != 0)), jnp.inf, mean)
