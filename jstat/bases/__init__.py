@@ -1,1 +1,10 @@
-"""Functions of one variable to regress on: polynomials, sinusoids and B-splines."""
+"""Functions of one variable to regress on: polynomials, sinusoids and B-splines.
+
+Each maps x, of any shape, to one more axis of columns, in the dtype of x. The constant is left out
+of their span unless `constant=True`, since `ols` and `glm` add an intercept.
+"""
+
+from jstat.bases.series import fourier, legendre
+from jstat.bases.splines import bspline
+
+__all__ = ["bspline", "fourier", "legendre"]
