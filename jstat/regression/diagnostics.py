@@ -20,7 +20,7 @@ from jstat.linalg.design import harmless
 from jstat.regression.data import Data
 from jstat.regression.fit import RegressionFit
 from jstat.regression.linear.fit import LinearFit
-from jstat.regression.smoother import leave_one_out, room_left
+from jstat.regression.smoother import Totals
 
 _SHOWN = 5
 _EXACT = Fault(
@@ -177,7 +177,7 @@ def _formula(fit: RegressionFit, data: Data) -> Found:
     fields |= {"fitted": mean, "residuals": residuals, "leverage": leverage}
     fields |= {"pearson": pearson, "deviance": deviance}
     fields = {name: jnp.where(present, value, jnp.nan) for name, value in fields.items()}
-    fields["loo"] = leave_one_out(pearson**2, room_left(leverage), counts)
+    fields["loo"] = Totals.of(pearson, leverage, counts).loo(data.nobs())
 
     Z = basis.units.standardize(X, basis.weights)
     inflation = data.variance(Z, basis.weights) * jnp.sum(basis.root**2, axis=1)

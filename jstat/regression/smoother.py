@@ -1,6 +1,6 @@
 """What the fits of linear smoothers, ŷ = Ay, share: the criteria by which one is chosen."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -80,19 +80,7 @@ def smoother_fields(
         unit: The unit of the residuals.
         room: 1 − `leverage`, if it is known without that subtraction. Only 0 then counts as none.
     """
-    nobs, unit = jnp.sum(counts), jnp.asarray(unit, residuals.dtype)
-    room = room_left(leverage) if room is None else room
-    squares = residuals**2 if precisions is None else precisions * residuals**2
-    total, df_resid = counts @ squares, counts @ room
-    loglik = noise_fields(total / nobs, unit, nobs, nobs, nobs, None)["loglik"]
-    return {
-        "nobs": nobs,
-        "edf": counts @ leverage,
-        "df_resid": df_resid,
-        "rss": total * unit * unit,
-        "loglik": loglik + log_precision(precisions, counts),
-        "loo": leave_one_out(squares, room, counts) * unit * unit,
-    }
+    return Totals.of(residuals, leverage, counts, precisions, room).fields(counts, precisions, unit)
 
 
 def room_left(leverage: Array) -> Array:
@@ -100,7 +88,51 @@ def room_left(leverage: Array) -> Array:
     return jnp.where(jnp.abs(1 - leverage) < eps(leverage, 0.6), 0, 1 - leverage)
 
 
-def leave_one_out(squares: Array, room: Array, counts: Array) -> Array:
-    """The mean of `squares` / `room`², which is infinite if a row that counts has no room."""
-    mean = counts @ (squares / jnp.where(room == 0, 1, room) ** 2) / jnp.sum(counts)
-    return jnp.where(jnp.any((room <= 0) & (counts != 0)), jnp.inf, mean)
+class Totals(NamedTuple):
+    """The sums over rows behind `smoother_fields`. Those of blocks of rows add up.
+
+    Attributes:
+        squares: Of the weighted squared residuals.
+        deleted: Of the same for each row's residual when it is left out.
+        stuck: Of the rows that have no such residual.
+        leverage: Of the leverages.
+        room: Of 1 less the leverages.
+    """
+
+    squares: Array
+    deleted: Array
+    stuck: Array
+    leverage: Array
+    room: Array
+
+    @classmethod
+    def of(
+        cls,
+        residuals: Array,
+        leverage: Array,
+        counts: Array,
+        precisions: Array | None = None,
+        room: Array | None = None,
+    ) -> Self:
+        room = room_left(leverage) if room is None else room
+        squares = residuals**2 if precisions is None else precisions * residuals**2
+        deleted = squares / jnp.where(room == 0, 1, room) ** 2
+        stuck = (room <= 0).astype(room.dtype)
+        return cls(*(counts @ term for term in (squares, deleted, stuck, leverage, room)))
+
+    def loo(self, nobs: Array) -> Array:
+        return jnp.where(self.stuck > 0, jnp.inf, self.deleted / nobs)
+
+    def fields(
+        self, counts: Array, precisions: Array | None, unit: Array | float
+    ) -> dict[str, Any]:
+        nobs, unit = jnp.sum(counts), jnp.asarray(unit, counts.dtype)
+        loglik = noise_fields(self.squares / nobs, unit, nobs, nobs, nobs, None)["loglik"]
+        return {
+            "nobs": nobs,
+            "edf": self.leverage,
+            "df_resid": self.room,
+            "rss": self.squares * unit * unit,
+            "loglik": loglik + log_precision(precisions, counts),
+            "loo": self.loo(nobs) * unit * unit,
+        }

@@ -1,0 +1,76 @@
+"""Singular values and subspaces, with derivatives that need a gap only at the subspace's edge.
+
+JAX differentiates every singular vector, and so divides by every gap.
+"""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jstat.core.precision import eps
+
+_BLOCK_ROWS = 1024
+_ORDER = 3  # each correction of a subspace makes one more order of its derivatives right
+
+
+class Singular(NamedTuple):
+    """The thin SVD U diag(d) Vᵀ of a matrix A, `(n, p)`. It is not differentiable.
+
+    Attributes:
+        values: d, largest first, `(r,)` with r = min(n, p).
+        vectors: V, `(p, r)`.
+        effects: Uᵀy for one vector y.
+    """
+
+    values: Array
+    vectors: Array
+    effects: Array
+
+    @classmethod
+    def of(cls, A: Array, y: Array) -> Self:
+        n, p = A.shape
+        if n > p + 1:
+            triangle = _triangle(jnp.column_stack([A, y]))
+            A, y = triangle[:p, :p], triangle[:p, p]
+        left, values, right = jnp.linalg.svd(A, full_matrices=False)
+        return cls(values, right.T, y @ left)
+
+    def splits_a_tie(self, kept: Array) -> Array:
+        """Whether rounding cannot tell a value that is `kept` from one that is not."""
+        gaps = jnp.abs(self.values - self.values[:, None])
+        noise = eps(gaps, 0.75) * self.values + 4 * eps(gaps) * self.values[0]
+        return jnp.any(kept & ~kept[:, None] & (gaps <= noise))
+
+    def subspace(self, kept: Array, Z: Array, weights: Array) -> Array:
+        """The `kept` vectors, and zeros for the others, as a smooth function of Z and `weights`.
+
+        A is √weights Zᵀ. The span of the columns moves with the singular subspace, but they do not
+        stay orthonormal.
+        """
+        V, d = self.vectors, self.values
+        across = kept & ~kept[:, None]
+        inverse_gaps = across / jnp.where(across, (d - d[:, None]) * (d + d[:, None]), 1)
+        start = V * kept
+
+        def correct(basis: Array, _: None) -> tuple[Array, None]:
+            image = Z @ (weights * (basis.T @ Z)).T
+            rest = image - basis @ (start.T @ image)
+            rest -= lax.stop_gradient(rest)  # its value is rounding error
+            inside = V.T @ rest
+            basis += V @ (inside * inverse_gaps)
+            if len(V) > len(d):  # the null space of a wide matrix is not among the vectors
+                basis += (rest - V @ inside) * (kept / jnp.where(kept, d, 1) ** 2)
+            return basis, None
+
+        return lax.scan(correct, start, length=_ORDER)[0]
+
+
+def _triangle(A: Array) -> Array:
+    """R of a Householder QR, from those of blocks of rows that fit the cache."""
+    n, p = A.shape
+    size = max(_BLOCK_ROWS, 16 * p)
+    if n >= 2 * size:
+        blocks = jnp.pad(A, ((0, -n % size), (0, 0))).reshape(-1, size, p)
+        A = lax.map(lambda block: jnp.linalg.qr(block, mode="r"), blocks).reshape(-1, p)
+    return jnp.linalg.qr(A, mode="r")

@@ -1,0 +1,1 @@
+"""Linear regressions that trade bias for variance: ridge and the truncated SVD."""
