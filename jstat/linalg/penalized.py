@@ -56,4 +56,4 @@ class Spectrum(NamedTuple):
     def gains(self, strength: Array) -> tuple[Array, Array]:
         """The eigenvalues of the inverse, and whether rounding in G has cost them many digits."""
         shifted = self.values + strength
-        return 1 / shifted, ~(shifted[0] > eps(shifted, 0.4) * shifted[-1])
+        return 1 / shifted, ~(shifted[0] > eps(shifted, 1 / 3) * shifted[-1])

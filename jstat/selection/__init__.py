@@ -1,1 +1,7 @@
 """Choosing, tuning and probing any estimator that takes `freq_weights`."""
+
+from jstat.selection.choice import choose
+from jstat.selection.tuning import tune
+from jstat.selection.validation import cross_validate
+
+__all__ = ["choose", "cross_validate", "tune"]

@@ -77,7 +77,7 @@ def ridge(
 
     >>> import jstat
     >>> fit = jstat.ridge([1, 2, 3, 4, 5], [2, 4, 5, 4, 5], 2.0)
-    >>> print(fit.params.round(4), fit.edf.round(4))
+    >>> print(fit.params.round(4), f"{fit.edf:.4f}")
     [2.5 0.5] 1.8333
     """
     check_choice("standardize", standardize, (True, False))

@@ -66,9 +66,11 @@ def ridge_fields(problem: Problem) -> dict[str, Any]:
     return {"diagnosis": diagnosis, **fields}
 
 
-@jax.custom_batching.custom_vmap
-def _solved(problem: Problem) -> Solved:
-    return _solve(problem)
+def _solve_alone(problem: Problem) -> Solved:
+    return _solve(problem, shared=False)
+
+
+_solved = jax.custom_batching.custom_vmap(_solve_alone)
 
 
 @_solved.def_vmap
@@ -76,13 +78,13 @@ def _solved(problem: Problem) -> Solved:
 def _solved_batch(size: int, batched: list[Problem], problem: Problem) -> tuple[Solved, Any]:
     axes = jax.tree.map(lambda flag: 0 if flag else None, batched[0])
     if any(jax.tree.leaves(batched[0].data)):
-        solved = jax.vmap(chunked_under_vmap(_solve), (axes,))(problem)
+        solved = jax.vmap(chunked_under_vmap(_solve_alone), (axes,))(problem)
     else:  # each chunk would repeat the work on the rows
         solved = jax.vmap(lambda problem: _solve(problem, shared=True), (axes,))(problem)
     return solved, jax.tree.map(lambda _: True, solved)
 
 
-def _solve(problem: Problem, shared: bool = False) -> Solved:
+def _solve(problem: Problem, *, shared: bool) -> Solved:
     data, rows = problem.data, Rows.of(problem.data)
     sizes = lengths(rows, problem.standardize)
     given = multiplier(rows, sizes, problem.amount) if problem.bounded else problem.amount
