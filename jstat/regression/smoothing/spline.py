@@ -39,8 +39,8 @@ _SATURATED = Fault(
 )
 _NOT_FOUND = Fault(
     Status.NOT_CONVERGED,
-    "No penalty that this dtype can hold gives the df, or the least GCV. Some x are too close, or "
-    "some weights too small. Use float64, or give a penalty or a smaller df.",
+    "No penalty that this dtype can hold gives the df, or lets GCV search its whole range. Some x "
+    "are too close, or some weights too small. Use float64, or give a penalty or a smaller df.",
 )
 _OUT_OF_RANGE = Fault(
     Status.INVALID_INPUT,
