@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jstat.core.derivatives import guard
 from jstat.core.inputs import as_floats, as_numeric, check_choice
@@ -43,10 +43,16 @@ def tabulate(
     for _ in range(derivative):
         row = functools.partial(_slope, row)
 
-    def guarded(ok: Array, x: Array) -> Array:
-        return guard(ok, lambda *args: row(*args)[0 if constant else 1 :], x, defining)
+    # A guard around `row` would copy `defining` for each x. So a bad x is swapped for a harmless
+    # one, and the guard only spoils its row afterwards.
+    ok, fixed = (valid & jnp.isfinite(x)).ravel(), lax.stop_gradient(defining)
+    harmless = jnp.where(ok, x.ravel(), fixed.ravel()[0])
+    table = jax.vmap(row, (0, None))(harmless, jnp.where(jnp.any(ok), defining, fixed))
 
-    table = jax.vmap(guarded)((valid & jnp.isfinite(x)).ravel(), x.ravel())
+    def spoiled(ok: Array, values: Array, x: Array) -> Array:
+        return guard(ok, lambda values, *_: values, values, x, defining)
+
+    table = jax.vmap(spoiled)(ok, table[:, 0 if constant else 1 :], x.ravel())
     return Value(diagnose(checks), table.reshape(*x.shape, table.shape[-1]))
 
 

@@ -102,10 +102,14 @@ def _row(x: Array, knots: Array, degree: int, periodic: bool) -> Array:
         raised = [jnp.zeros_like(x)]
         for j, value in enumerate(values):
             low, high = near[degree + 1 + j - order], near[degree + 1 + j]
-            raised[-1] += value * ((high - x) / (high - low))
-            raised.append(value * ((x - low) / (high - low)))
+            share = value / (high - low)
+            raised[-1] += share * (high - x)
+            raised.append(share * (x - low))
         values = raised
 
     columns = jnp.arange(intervals if periodic else intervals + degree)
-    terms = (jnp.where(columns == (first + j) % len(columns), v, 0) for j, v in enumerate(values))
+    offsets = columns - first
+    if periodic:  # with few intervals, several of the values fall in one column
+        offsets = jnp.where(offsets < 0, offsets + intervals, offsets)
+    terms = (jnp.where(offsets == j % len(columns), v, 0) for j, v in enumerate(values))
     return sum(terms, start=jnp.zeros_like(columns, x.dtype))
