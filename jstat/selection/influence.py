@@ -1,6 +1,6 @@
 """The effect of each row on a number that is computed from a fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
-from jstat.core.inputs import as_numeric, check_count, check_per_row, float_dtype
+from jstat.core.inputs import check_count
 from jstat.core.precision import power_of_two
 from jstat.core.program import Program, trace
 from jstat.core.result import Result, deliver
@@ -20,6 +20,7 @@ from jstat.inference.covariance import safe_sqrt
 from jstat.inference.estimate import Found, evaluate
 from jstat.inference.faults import weight_checks
 from jstat.linalg.design import usable
+from jstat.selection.arguments import as_rows
 
 _NO_VALUE = Fault(
     Status.NON_FINITE,
@@ -86,7 +87,7 @@ def influence(
     Args:
         estimator: Any function of the data that is differentiable in its keyword `freq_weights`.
             Bind other options by `functools.partial`.
-        *data: Its arrays. The first has one row for each observation.
+        *data: Its arrays. Each has one row for each observation.
         of: Maps what the estimator returns to one number. It is not needed if that is a number.
         freq_weights: How often each row occurs, `(n,)`. The default is once.
         check: Whether a failure outside `jit` and `vmap` raises.
@@ -105,18 +106,9 @@ def influence(
         raise ValueError(f"estimator must be a function, such as jstat.ols, not {estimator!r}.")
     if of is not None and not callable(of):
         raise ValueError(f"of must be a function of the fit, not {of!r}.")
-    arrays = [as_numeric(f"data[{i}]", array, real=False) for i, array in enumerate(data)]
-    if not arrays or not arrays[0].ndim or not len(arrays[0]):
-        raise ValueError("data must start with an array that has a row for each observation.")
-    rows = len(arrays[0])
-    if freq_weights is None:
-        weights = np.ones(rows, float_dtype(*arrays))
-    else:
-        weights = as_numeric("freq_weights", freq_weights)
-        check_per_row(rows, {"freq_weights": weights})
-        weights = weights.astype(float_dtype(*arrays, weights))
+    arrays, weights = as_rows(data, freq_weights)
 
-    def measure(weights: Array, arrays: list[Array]) -> tuple[Array, Diagnosis | None]:
+    def measure(weights: Array, arrays: Sequence[Array]) -> tuple[Array, Diagnosis | None]:
         fit = estimator(*arrays, freq_weights=weights)
         # Any other failure, as of one fit among several, shows as a NaN in the number.
         single = isinstance(fit, Result) and not fit.status.ndim
@@ -137,11 +129,11 @@ def _one_number(value: Any) -> Array:
 
 
 @compiled()
-def _influence(measure: Program, weights: Array, arrays: list[Array]) -> Influence:
+def _influence(measure: Program, weights: Array, arrays: Sequence[Array]) -> Influence:
     return Influence(**evaluate(_formula, measure, weights, arrays))
 
 
-def _formula(measure: Program, weights: Array, arrays: list[Array]) -> Found:
+def _formula(measure: Program, weights: Array, arrays: Sequence[Array]) -> Found:
     (value, diagnosis), slopes = jax.value_and_grad(measure, has_aux=True)(weights, arrays)
     present = weights != 0
     size = power_of_two(jax.lax.stop_gradient(jnp.max(jnp.where(present, jnp.abs(slopes), 0))))

@@ -101,7 +101,7 @@ def test_an_own_estimator_fails_by_its_value_its_slope_or_the_weights():
         (lambda: influence(mean, Y, of=lambda value: value > 0), "bool"),
         (lambda: influence(mean, Y, of=1), "of must be a function"),
         (lambda: influence(Y, Y), "estimator must be a function"),
-        (lambda: influence(mean), "data must start"),
+        (lambda: influence(mean), "data must be arrays"),
         (lambda: influence(mean, Y, freq_weights=[1, 2]), "freq_weights must have one value"),
     ],
 )
