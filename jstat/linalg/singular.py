@@ -3,6 +3,7 @@
 JAX differentiates every singular vector, and so divides by every gap.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
@@ -42,11 +43,10 @@ class Singular(NamedTuple):
         noise = eps(gaps, 0.75) * self.values + 4 * eps(gaps) * self.values[0]
         return jnp.any(kept & ~kept[:, None] & (gaps <= noise))
 
-    def subspace(self, kept: Array, Z: Array, weights: Array) -> Array:
-        """The `kept` vectors, and zeros for the others, as a smooth function of Z and `weights`.
+    def subspace(self, kept: Array, times: Callable[[Array], Array]) -> Array:
+        """The `kept` vectors, and zeros for the others, moving as `times`, B ↦ AᵀAB, does.
 
-        A is √weights Zᵀ. The span of the columns moves with the singular subspace, but they do not
-        stay orthonormal.
+        The span of the columns follows the singular subspace, but they do not stay orthonormal.
         """
         V, d = self.vectors, self.values
         across = kept & ~kept[:, None]
@@ -54,7 +54,7 @@ class Singular(NamedTuple):
         start = V * kept
 
         def correct(basis: Array, _: None) -> tuple[Array, None]:
-            image = Z @ (weights * (basis.T @ Z)).T
+            image = times(basis)
             rest = image - basis @ (start.T @ image)
             rest -= lax.stop_gradient(rest)  # its value is rounding error
             inside = V.T @ rest

@@ -122,7 +122,8 @@ class Contest(Record):
         n = len(self.counts)
         floats = (v.reshape(n, -1) for v in self.data if jnp.issubdtype(v.dtype, jnp.floating))
         flags = (jnp.all(harmless(self.counts[:, None], v), axis=1) for v in floats)
-        keep, spare = functools.reduce(jnp.logical_and, flags, True), jnp.argmax(self.counts)
+        keep = jnp.all(jnp.stack([jnp.ones(n, bool), *flags]), axis=0)
+        spare = jnp.argmax(self.counts)
         data = tuple(jnp.where(keep, v.T, v[spare].T[..., None]).T for v in self.data)
         return dataclasses.replace(self, data=data)
 
@@ -142,7 +143,7 @@ class Contest(Record):
 
         if self.chunk is not None:
             each = _map(lambda one: run(self.entries[0], one)[:2], self.candidates, self.chunk)
-            return *each, ()
+            return each[0], each[1], ()
         scores, checks, fits = zip(*(run(e, self.candidates) for e in self.entries), strict=True)
         kinds = dict.fromkeys(fault for found in checks for fault in found)
         flags = {kind: jnp.stack([found.get(kind, False) for found in checks]) for kind in kinds}

@@ -64,7 +64,7 @@ class Splits(Record):
     """
 
     labels: Array | None
-    unknown: Array | None
+    unknown: Any
     share: Array | None
     key: Array | None
     count: int | None = static()
@@ -125,7 +125,7 @@ class Splits(Record):
 
         scores, failures, no_test, no_training = lax.map(run, jnp.arange(self.count or len(counts)))
         if self.labels is not None:
-            checks[_BAD_LABEL] = jnp.any(present & (self.unknown | (self.labels >= self.count)))
+            checks[_BAD_LABEL] = jnp.any(present & (self.unknown | (self.labels >= len(scores))))
         checks |= {_NO_TEST: no_test, _NO_TRAINING: no_training}
         repeats = counts if labels is None else jnp.ones(len(scores), counts.dtype)
         return Validation(scores.T, repeats, checks, failures)

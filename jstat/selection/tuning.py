@@ -1,6 +1,7 @@
 """Gradient descent on a validation loss, through the fit."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -71,7 +72,7 @@ class _Objective(Record):
     def convert(self, fn: Callable[[Array], Array], tree: Any) -> Any:
         leaves, structure = jax.tree.flatten(tree)
         pairs = zip(leaves, self.positive, strict=True)
-        return structure.unflatten(fn(leaf) if positive else leaf for leaf, positive in pairs)
+        return jax.tree.unflatten(structure, [fn(v) if positive else v for v, positive in pairs])
 
     def at(self, free: Any) -> Contest:
         # In 64-bit mode, optax's line search widens float32 points.
@@ -172,7 +173,7 @@ def _loss(free: Any, objective: _Objective) -> tuple[Array, tuple[Checks, Checks
 
 @compiled(static_argnums=(3,))
 def _tune(objective: _Objective, start: Program, step: Program, steps: int) -> Tuned:
-    fields = settle(lambda *arguments: _descend(*arguments, steps), objective, start, step)
+    fields = settle(functools.partial(_descend, steps=steps), objective, start, step)
     (fit,) = fields.pop("fits")
     return Tuned(**fields, fit=fit)
 

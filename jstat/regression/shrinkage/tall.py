@@ -1,5 +1,6 @@
 """Ridge regression through the k × k matrix M = Z W Zᵀ + P."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -61,7 +62,12 @@ class Tall(NamedTuple):
         turns = jnp.where(factor.inflation > _MAX_INFLATION, _REFINEMENTS, 0)
         first = turns, root @ (self.score @ root), root.T @ self.products @ root
         _, theta, meat = lax.while_loop(lambda state: state[0] > 0, refine, first)
-        totals = self._totals(theta, root, jnp.ones_like(theta))
+
+        def fit(Z: Array) -> tuple[Array, Array]:
+            both = jnp.vstack([root.T, theta]) @ Z  # two products would take twice as long
+            return both[-1], jnp.sum(both[:-1] ** 2, axis=0)
+
+        totals = self._totals(fit)
         found = Shrunk(theta, root, meat, -penalty.times(root.T), totals)
         return found, factor.aliased[self.rows.first :]
 
@@ -78,17 +84,17 @@ class Tall(NamedTuple):
             axes = jnp.pad(axes, (1, 0)).at[0].set(jnp.append(1, -means @ axes))
             gains = jnp.append(1, gains)
         theta, root = axes @ (gains * (self.score @ axes)), axes * jnp.sqrt(gains)
-        totals = self._totals(theta, axes, gains)
+        totals = self._totals(lambda Z: (theta @ Z, gains @ (axes.T @ Z) ** 2))
         found = Shrunk(theta, root, jnp.diag(kept), -penalty.times(root.T), totals)
         return (found, jnp.zeros(len(scale), bool)), rough
 
-    def _totals(self, theta: Array, axes: Array, gains: Array) -> Totals:
-        """The `Totals` of θ, where M⁻¹ = axes · diag(gains) · axesᵀ."""
+    def _totals(self, fit: Callable[[Array], tuple[Array, Array]]) -> Totals:
+        """The `Totals`, where `fit` gives θᵀz and zᵀM⁻¹z for each z in a block."""
 
         def sums(Z: Array, weights: Array, y: Array, counts: Array, precisions: Array) -> Totals:
-            reach = gains @ (axes.T @ Z) ** 2 / rows.scales.total
-            leverage = reach if precisions is None else precisions * reach
-            return Totals.of(y - theta @ Z, leverage, counts * (weights != 0), precisions)
+            fitted, reach = fit(Z)
+            leverage = (reach if precisions is None else precisions * reach) / rows.scales.total
+            return Totals.of(y - fitted, leverage, counts * (weights != 0), precisions)
 
         rows = self.rows
         return rows.design.sum(sums, rows.y, rows.data.frequencies(), rows.data.weights)

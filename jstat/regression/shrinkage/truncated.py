@@ -1,5 +1,6 @@
 """Least squares of least norm, and on the leading singular vectors alone."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,8 +13,8 @@ from jstat.core.precision import eps
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.estimate import Solved, estimate
+from jstat.linalg.basis import Frame
 from jstat.linalg.cholesky import plain_inverse_root
-from jstat.linalg.products import gram
 from jstat.linalg.singular import Singular
 from jstat.regression.data import Data
 from jstat.regression.shrinkage.fit import ShrinkageFit, shrinkage_fields
@@ -103,6 +104,7 @@ class _Constants(NamedTuple):
     scales: Scales
     singular: Singular
     kept: Array
+    means: Array
 
 
 @compiled()
@@ -124,7 +126,7 @@ def _columns(rows: Rows) -> tuple[Array, Array]:
 
 def _solve(data: Data, cut: dict[str, Array]) -> Solved:
     rows = Rows.of(data)
-    columns, roots = _columns(rows)[0], jnp.sqrt(rows.weights)
+    (columns, means), roots = _columns(rows), jnp.sqrt(rows.weights)
     singular = Singular.of((columns * roots).T, rows.centered(rows.y)[0] * roots)
     d, checks = singular.values, data.value_checks(rows.design)
     # A column's rounding error follows its size before centring.
@@ -142,14 +144,14 @@ def _solve(data: Data, cut: dict[str, Array]) -> Solved:
     checks[_TIED] = singular.splits_a_tie(kept)
 
     axes = singular.vectors * (kept / jnp.where(kept, d, 1))
-    found = _solution(rows, axes, kept * singular.effects, (singular.vectors * d * kept).T)
+    found = _solution(rows, means, axes, kept * singular.effects, (singular.vectors * d * kept).T)
     last, fields = shrinkage_fields(data, rows.scales, found, gives_bias=False)
-    return Solved(diagnose(checks | last), fields, _Constants(rows.scales, singular, kept))
+    return Solved(diagnose(checks | last), fields, _Constants(rows.scales, singular, kept, means))
 
 
-def _solution(rows: Rows, axes: Array, effects: Array, loadings: Array) -> Shrunk:
+def _solution(rows: Rows, means: Array, axes: Array, effects: Array, loadings: Array) -> Shrunk:
     """From `axes` that make the centred columns orthonormal, and y and the columns along them."""
-    (columns, means), (y, level) = _columns(rows), rows.centered(rows.y)
+    columns, (y, level) = _columns(rows)[0], rows.centered(rows.y)
     sizes, total = _sizes(rows.scales), jnp.sum(rows.weights)
     reach = jnp.sum((axes.T @ columns) ** 2, axis=0) + rows.first / total
     totals = rows.totals(y - (axes @ effects) @ columns, reach)
@@ -162,14 +164,33 @@ def _solution(rows: Rows, axes: Array, effects: Array, loadings: Array) -> Shrun
     return Shrunk(root @ effects, root, jnp.eye(len(effects), dtype=y.dtype), loadings, totals)
 
 
+def _products(rows: Rows, singular: Singular, means: Array) -> Callable[[Array], Array]:
+    """What multiplies by the weighted products of the centred columns, as they move."""
+    V, first, weights = singular.vectors, rows.first, rows.weights
+    if len(V) > len(weights):
+        columns = _columns(rows)[0]
+        return lambda basis: columns @ (weights * (basis.T @ columns)).T
+    # On the singular vectors their value is known, and their derivatives take one pass over X.
+    axes = jnp.pad(_sizes(rows.scales)[:, None] * V, (first, 0))
+    frame = Frame(rows.scales.units, axes, jnp.pad(singular.values == 0, (first, 0)))
+    moved = frame.products(rows.data.X, weights)[first:, first:]
+    shift = jnp.sum(weights) * jnp.outer(means @ V, means @ V)
+    products = pinned(jnp.diag(singular.values**2), moved - shift)
+    return lambda basis: V @ (products @ (V.T @ basis))
+
+
 def _formula(data: Data, constants: _Constants) -> dict[str, Any]:
-    scales, singular, kept = constants
+    scales, singular, kept, means = constants
     rows = Rows.on(scales, data)
-    columns, weights = _columns(rows)[0], rows.weights
-    axes = singular.subspace(kept, columns, weights) / jnp.where(kept, singular.values, 1)
-    identity = jnp.eye(len(kept), dtype=axes.dtype)
-    axes @= plain_inverse_root(pinned(identity, gram(axes.T @ columns, weights)))
-    vectors = axes.T @ columns * weights
-    effects = pinned(kept * singular.effects, vectors @ rows.centered(rows.y)[0])
-    found = _solution(rows, axes, effects, vectors @ columns.T)
+
+    def weighted_sums(values: Array) -> Array:
+        return rows.design.cross(rows.weights * values)[rows.first :] * _sizes(scales)
+
+    if rows.first:
+        means = pinned(means, weighted_sums(jnp.ones_like(rows.y) / jnp.sum(rows.weights)))
+    times = _products(rows, singular, means)
+    axes = singular.subspace(kept, times) / jnp.where(kept, singular.values, 1)
+    axes @= plain_inverse_root(pinned(jnp.eye(len(kept), dtype=axes.dtype), axes.T @ times(axes)))
+    effects = pinned(kept * singular.effects, weighted_sums(rows.centered(rows.y)[0]) @ axes)
+    found = _solution(rows, means, axes, effects, times(axes).T)
     return shrinkage_fields(data, scales, found, gives_bias=False)[1]

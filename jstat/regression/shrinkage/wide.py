@@ -70,7 +70,7 @@ class Wide(NamedTuple):
         split, Z, roots = _Split.of(shape, most), rows.Z, jnp.sqrt(rows.weights)
         basis = Basis.of(split.free_rows(Z).T, rows.weights, has_absent_rows=rows.data.weighted)
         rest, free = basis.project(Z)[1], basis.vectors * roots
-        products = gram((rest * roots).T, split.inverse)
+        products = gram(rest.T, split.inverse) * roots * roots[:, None]
         filler = jnp.trace(products) / len(roots)
         products += filler * (free.T @ free + jnp.diag(roots == 0))
         return cls(rows, split, basis, rest, products, filler)
@@ -104,15 +104,19 @@ class Wide(NamedTuple):
         free = basis.vectors * roots
         axes = (axes - free.T @ (free @ axes)) * present[:, None]
 
-        def coefficients(duals: Array, effects: Array) -> Array:
+        def penalized(duals: Array) -> Array:
+            return split.inverse * ((duals * roots) @ self.rest.T)
+
+        def completed(theta: Array, effects: Array) -> Array:
             # The free coefficients fit what the penalized ones leave.
-            theta = split.inverse * ((duals * roots) @ self.rest.T)
             effects -= theta @ (Z @ (basis.vectors * weights).T)
             return theta.at[..., split.places].add(effects @ basis.raw_root.T)
 
         effects, y = basis.project(rows.y)
         duals = axes @ (gains * ((roots * y) @ axes))
-        root = coefficients((axes * gains) @ axes.T / jnp.sqrt(safe)[:, None], basis.vectors.T).T
+        # Formed whole, the inverse would lose its small eigenvalues, and `bias` would show it.
+        slopes = axes * gains / jnp.sqrt(safe)[:, None] @ penalized(axes.T)
+        root = completed(slopes, basis.vectors.T).T
         if rows.data.weighted:  # an absent row's column enters the derivative in its weight
             alone = self.rest * split.inverse[:, None] / strength
             absent = alone + (root * weights) @ (basis.vectors.T @ basis.vectors - Z.T @ alone)
@@ -122,7 +126,7 @@ class Wide(NamedTuple):
         left = jnp.where(tied, 0, strength * (axes**2 @ gains))
         reach = present * (1 - left) / safe
         totals = rows.totals(strength * duals / jnp.sqrt(safe), reach, _room(rows, left, reach))
-        found = Shrunk(coefficients(duals, effects), root, *_factors(rows), totals)
+        found = Shrunk(completed(penalized(duals), effects), root, *_factors(rows), totals)
         excess = jnp.sum(penalty.shape == 0) > jnp.sum(split.used & ~basis.aliased)
         return found, excess | (strength == 0)
 
