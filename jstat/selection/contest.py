@@ -28,31 +28,6 @@ _NEEDS_VALUES = (
 )
 
 
-class Entry(Record):
-    """The estimator, as a function of (data, candidate, weights), and the judge of its fit."""
-
-    fit: Program
-    judge: Program
-
-    @classmethod
-    def of(cls, call: Callable[..., Any], judge: Judge, *arguments: Any) -> Self:
-        def checked(*arguments: Any) -> Any:
-            try:
-                fit = call(*arguments)
-            except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-                error.add_note(_NEEDS_VALUES)
-                raise
-            if not all(map(_is_number, jax.tree.leaves(fit))):
-                raise ValueError(
-                    "estimator must return a pytree of arrays, such as a jstat fit or a "
-                    f"NamedTuple, not a {type(fit).__name__}."
-                )
-            return fit
-
-        fit = trace(checked, *arguments)
-        return cls(fit, trace(judge, fit.code.output, *arguments[0]))
-
-
 class Contest(Record):
     """The fits to compare.
 
@@ -60,7 +35,8 @@ class Contest(Record):
         data: The arrays, each with a row for each observation.
         counts: The rows' frequency weights.
         candidates: What the estimator is given after the data, if it is traced.
-        entries: One for each of `options`, or else one.
+        entries: Map (data, candidate, weights) to a fit and its judge's values. There is one for
+            each of `options`, or else one.
         options: The candidates, if they are not traced.
         chunk: How many candidates to vectorize, or None if the estimator takes them whole.
     """
@@ -68,7 +44,7 @@ class Contest(Record):
     data: tuple[Array, ...]
     counts: Array
     candidates: Any
-    entries: tuple[Entry, ...]
+    entries: tuple[Program, ...]
     options: tuple[Any, ...] | None = static()
     chunk: int | None = static()
 
@@ -96,12 +72,10 @@ class Contest(Record):
         check_count("chunk", chunk)
         data, counts = rows
 
-        def call(given: tuple[Any, ...], data: Any, candidate: Any, weights: Array) -> Any:
-            given = given if candidate is None else (candidate,)
-            return estimator(*data, *given, freq_weights=weights)
-
-        def entry(candidate: Any, *given: Any) -> Entry:
-            return Entry.of(functools.partial(call, given), judge, data, candidate, counts)
+        def entry(candidate: Any, *given: Any) -> Program:
+            return trace(
+                functools.partial(_judged, estimator, judge, given), data, candidate, counts
+            )
 
         if static:
             options = as_static(candidates, path)
@@ -137,9 +111,9 @@ class Contest(Record):
             unless they were vectorized.
         """
 
-        def run(entry: Entry, candidate: Any) -> tuple[Array, Checks, Any]:
-            fit = entry.fit(self.data, candidate, weights)
-            return reduce(entry.judge(fit, *self.data)).astype(weights.dtype), faults(fit), fit
+        def run(entry: Program, candidate: Any) -> tuple[Array, Checks, Any]:
+            fit, values = entry(self.data, candidate, weights)
+            return reduce(values).astype(weights.dtype), faults(fit), fit
 
         if self.chunk is not None:
             each = _map(lambda one: run(self.entries[0], one)[:2], self.candidates, self.chunk)
@@ -156,7 +130,7 @@ class Contest(Record):
     def refit(self, index: Array) -> tuple[Any, ...]:
         """The fit of candidate `index` to all rows. If they are not vectorized, the fits of all."""
         candidate = self.candidates if self.chunk is None else self.pick(index)
-        return tuple(entry.fit(self.data, candidate, self.counts) for entry in self.entries)
+        return tuple(entry(self.data, candidate, self.counts)[0] for entry in self.entries)
 
 
 def faults(fit: Any) -> Checks:
@@ -164,6 +138,28 @@ def faults(fit: Any) -> Checks:
     if isinstance(fit, Result):
         return {fault: jnp.any(flags) for fault, flags in fit.diagnosis.checks().items()}
     return {_NOT_OK: ~jnp.all(fit.ok)} if hasattr(fit, "ok") else {}
+
+
+def _judged(
+    estimator: Callable[..., Any],
+    judge: Judge,
+    given: Any,
+    data: Any,
+    candidate: Any,
+    weights: Array,
+) -> tuple[Any, Array]:
+    """The fit of a traced `candidate`, or else of any that is `given`, and the judge's values."""
+    try:
+        fit = estimator(*data, *(given if candidate is None else [candidate]), freq_weights=weights)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        error.add_note(_NEEDS_VALUES)
+        raise
+    if not all(map(_is_number, jax.tree.leaves(fit))):
+        raise ValueError(
+            "estimator must return a pytree of arrays, such as a jstat fit or a NamedTuple, not a "
+            f"{type(fit).__name__}."
+        )
+    return fit, judge(fit, *data)
 
 
 def _is_number(leaf: Any) -> bool:

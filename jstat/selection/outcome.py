@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jstat.core.record import static
-from jstat.core.result import Result
+from jstat.core.result import Result, per_fit
 from jstat.core.status import Fault, Status
 from jstat.core.tables import number, table
 from jstat.inference.estimate import evaluate_after
@@ -42,17 +42,16 @@ class Selected(Result):
         """The best candidate, or None if none were given. A static one needs a concrete `index`."""
         if self.options is not None:
             return (*self.options, None)[self._concrete_index()]
-
-        def pick(values: Array) -> Array:
-            index = jnp.expand_dims(self.index, range(self.index.ndim, values.ndim))
-            return jnp.take_along_axis(values, index, self.index.ndim).squeeze(self.index.ndim)
-
-        return jax.tree.map(pick, self.candidates)
+        return self._best()
 
     @property
     def fit(self) -> Any:
         """Its fit to all rows. Under `path=True` it is the whole path, to be read at `index`."""
         return self.fits[0 if self.options is None else self._concrete_index()]
+
+    @per_fit
+    def _best(self) -> Any:
+        return jax.tree.map(lambda values: values[self.index], self.candidates)
 
     def _concrete_index(self) -> int:
         if isinstance(self.index, jax.core.Tracer) or self.index.ndim:

@@ -117,7 +117,7 @@ def test_a_very_wide_fit_and_its_gradient_make_no_square_matrix():
 def test_a_batch_of_penalties_agrees_with_single_fits(X):
     sweep = jax.jit(jax.vmap(lambda X, penalty: ridge(X, y, penalty, WEIGHTS, COUNTS), (None, 0)))
     penalties = np.array([1e-3, 1e3, -1])
-    for columns in (X, X * np.logspace(-6, 3, X.shape[1])):  # the shared basis fails the second
+    for columns in (X, X * np.logspace(-7, 2, X.shape[1])):  # the shared basis fails the second
         batch = sweep(columns, penalties)
         assert batch.status.tolist() == [0, 0, Status.INVALID_INPUT]
         for i in range(2):
