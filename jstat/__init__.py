@@ -8,7 +8,7 @@ import os
 
 import jax
 
-from jstat import dist, inference, optim, regression
+from jstat import bases, dist, inference, optim, regression, selection
 from jstat.core.result import FitError, Result, check
 from jstat.core.status import Status
 from jstat.inference.bounds.bound import cramer_rao
@@ -24,6 +24,8 @@ from jstat.regression.linear.gls import gls
 from jstat.regression.linear.iv import iv
 from jstat.regression.linear.ols import ols
 from jstat.regression.nonlinear.nls import nls
+from jstat.regression.smoothing.spline import smoothing_spline
+from jstat.regression.sparse.lasso import lasso, lasso_path
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
@@ -34,6 +36,7 @@ __all__ = [
     "Result",
     "Status",
     "anova",
+    "bases",
     "check",
     "cramer_rao",
     "dist",
@@ -42,12 +45,16 @@ __all__ = [
     "gls",
     "inference",
     "iv",
+    "lasso",
+    "lasso_path",
     "mle",
     "nls",
     "ols",
     "optim",
     "regression",
     "replicate",
+    "selection",
+    "smoothing_spline",
     "study",
     "t_test",
 ]

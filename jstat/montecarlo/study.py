@@ -164,7 +164,8 @@ def _boundary_note(outcomes: Outcomes, names: list[str]) -> list[str]:
 
 def _outcome(method: str, result: Any, truth: Any, level: float) -> Outcomes:
     fitted, tested = isinstance(result, Estimates), isinstance(result, HypothesisTest)
-    if isinstance(result, Result) and (not (fitted or tested) or result.status.ndim):
+    modelled = isinstance(result, Result) and hasattr(result, "params")
+    if isinstance(result, Result) and (not (modelled or tested) or result.status.ndim):
         raise ValueError(
             f"methods[{method!r}] must return one fit, one test, or the estimates themselves."
         )
@@ -172,21 +173,21 @@ def _outcome(method: str, result: Any, truth: Any, level: float) -> Outcomes:
         lost = jnp.where(jnp.isnan(result.pvalue).any(), Status.NON_FINITE.value, Status.OK.value)
         status = jnp.where(result.ok, lost, result.status).astype(jnp.int32)
         return Outcomes(None, None, None, status, result.pvalue)
-    params = result.params if fitted else result
+    params = result.params if modelled else result
     estimates = ravel_pytree(params)[0]
     estimates = estimates.astype(float_dtype(estimates))
     if truth is not None:
         _check_alike(method, params, truth)
 
     status = jnp.where(jnp.all(jnp.isfinite(estimates)), Status.OK.value, Status.NON_FINITE.value)
-    if not fitted:
-        return Outcomes(estimates, None, None, status.astype(jnp.int32))
+    status = (jnp.where(result.ok, status, result.status) if modelled else status).astype(jnp.int32)
+    if not fitted:  # a penalized fit has no intervals
+        return Outcomes(estimates, None, None, status)
     covered = None
     if truth is not None:
         lower, upper = ravel_pytree(result.conf_int(level))[0].reshape(-1, 2).T
         target = ravel_pytree(truth)[0]
         covered = (lower <= target) & (target <= upper)
-    status = jnp.where(result.ok, status, result.status).astype(jnp.int32)
     return Outcomes(estimates, ravel_pytree(result.stderr)[0], covered, status)
 
 

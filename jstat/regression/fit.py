@@ -119,8 +119,10 @@ class RegressionFit(Fitted):
         return notes + super()._notes()
 
 
-def new_rows(X: Any, columns: int, **vectors: Any) -> list[Any]:
+def new_rows(X: Any, columns: int, needs_offset: bool = False, **vectors: Any) -> list[Any]:
     """Check the rows to predict, and any vectors that go with them."""
+    if needs_offset and vectors["offset"] is None:
+        raise ValueError("The fit had an offset, so this needs one. Pass zeros to omit it.")
     X, *given = as_floats(X=X, **vectors)
     X = as_matrix(X)
     if X.shape[1] != columns:

@@ -40,7 +40,7 @@ def single(data):
 
 
 def test_every_public_estimator_is_registered():
-    topics = ("inference", "regression")
+    topics = ("inference", "regression", "selection")
     names = jstat.__all__ + [f"{t}.{name}" for t in topics for name in getattr(jstat, t).__all__]
     public = {name for name in names if inspect.isfunction(operator.attrgetter(name)(jstat))}
     assert public - NOT_ESTIMATORS == {case.estimator for case in CASES.values()}
@@ -63,9 +63,9 @@ def test_result_is_a_frozen_pytree_that_pickles(case, subject):
 @cases()
 def test_options_are_keyword_only(name, case):
     for parameter in parameters(case).values():
-        second_sample = parameter.name == "y" and parameter.default is None
+        main = parameter.name in ("y", "penalty", "penalties") and parameter.default is None
         required = parameter.default is parameter.empty
-        assert required or second_sample or parameter.kind is parameter.KEYWORD_ONLY
+        assert required or main or parameter.kind is parameter.KEYWORD_ONLY
 
 
 @cases()

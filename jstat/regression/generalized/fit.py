@@ -70,9 +70,7 @@ class GLMFit(RegressionFit, Fit):
         return self._mean_interval(*self._rows_with_offset(X, offset), level)
 
     def _rows_with_offset(self, X: ArrayLike, offset: ArrayLike | None) -> list[Any]:
-        if self.has_offset and offset is None:
-            raise ValueError("The fit had an offset, so this needs one. Pass zeros to omit it.")
-        return self._new_rows(X, offset=offset)
+        return self._new_rows(X, needs_offset=self.has_offset, offset=offset)
 
     def _family(self) -> Family:
         return self.model.bind(jnp.ones_like(self.deviance), self.size)
