@@ -66,7 +66,7 @@ class SparseFit(Result):
     @property
     def bic(self) -> Array:
         """edf log(nobs) − 2 loglik."""
-        return schwarz(self.loglik, self.edf, self.nobs[..., None] if self._is_path else self.nobs)
+        return self._bic()
 
     def predict(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Array:
         """The fitted mean for each row of `X`: `(n,)`, or for a path, `(m, n)`."""
@@ -103,6 +103,10 @@ class SparseFit(Result):
     @property
     def _is_path(self) -> bool:
         return self.penalty.ndim > self.nobs.ndim
+
+    @per_fit
+    def _bic(self) -> Array:
+        return guard(self.ok, schwarz, self.loglik, self.edf, self.nobs)
 
     @per_fit
     def _mean_at(self, X: Array, offset: Array | None) -> Array:
