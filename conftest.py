@@ -32,8 +32,11 @@ if jax.__version_info__ < (0, 11):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Run a file's tests, or a group that it names, in a row in one process, to compile once."""
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("thorough")])
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.location[0]))
@@ -42,7 +45,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_addoption(parser):
     parser.addoption("--optimize", action="store_true", help="compile every test as for users")
-    parser.addoption("--thorough", action="store_true", help="run every float32 gradient too")
+    parser.addoption("--thorough", action="store_true", help="run the tests marked thorough too")
 
 
 @pytest.fixture(autouse=True, scope="module")

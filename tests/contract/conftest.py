@@ -41,8 +41,14 @@ class Subject:
 
         The call is one of two in a batch, and the derivatives are in an input that both share.
         """
-        batch = jax.tree.map(lambda *v: np.stack(v), data, neighbour or data)
-        return self._derivatives(batch, self.direction(data))
+        return self._derivatives(*self._arguments(data, neighbour or data))
+
+    def traced(self):
+        """The program behind `derivatives`."""
+        return self._derivatives.trace(*self._arguments(self.weighted(), self.weighted()))
+
+    def _arguments(self, data, neighbour):
+        return jax.tree.map(lambda *v: np.stack(v), data, neighbour), self.direction(data)
 
     def _differentiate(self, batch, direction):
         def first(shift):

@@ -94,13 +94,24 @@ def test_lists_integers_booleans_and_pandas_are_accepted(case, subject):
 
 
 @cases()
-def test_a_batch_agrees_with_eager_calls_and_has_working_methods(case, subject):
+def test_a_compiled_batch_agrees_with_an_eager_call(case, subject):
+    data = subject.draw()
+    ones = {} if "weights" in case.exempt else {"freq_weights": np.ones(N)}
+    found = subject.derivatives(data | ones, subject.draw(1) | ones)[0][0]
+    assert_allclose(found, subject.values(data), 1e-10, 1e-13, equal_nan=False)
+
+
+@cases()
+@pytest.mark.parametrize("x64", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_a_nested_batch_has_working_methods_in_either_mode(case, subject, x64):
     datasets = [subject.draw(seed) for seed in range(2)]
-    batch = jax.jit(jax.vmap(jax.vmap(case.call)))(stack(*[stack(*datasets)] * 3))
+    cast, tolerance = (dict, (1e-10, 1e-13)) if x64 else (single, (1e-3, 1e-5))
+    with jax.enable_x64(x64):
+        batch = jax.jit(jax.vmap(jax.vmap(case.call)))(stack(*[stack(*map(cast, datasets))] * 3))
     results = [case.call(data) for data in datasets]
     for i, result in enumerate(results):
         member = jax.tree.map(lambda leaf, i=i: np.asarray(leaf)[2, i], batch)
-        assert_allclose(case.numbers(member), case.numbers(result), 1e-10, 1e-13, equal_nan=False)
+        assert_allclose(case.numbers(member), case.numbers(result), *tolerance, equal_nan=False)
     if "result" in case.exempt:
         return
 
@@ -114,10 +125,12 @@ def test_a_batch_agrees_with_eager_calls_and_has_working_methods(case, subject):
             found.append(result.predict(new.pop("X"), **new))
         return jax.tree.leaves(found)
 
-    assert batch.ok.shape == (3, 2)
+    assert batch.status.shape == (3, 2)
     assert "6 " in batch.summary()
-    for found, expected in zip(jax.jit(views)(batch), views(results[1]), strict=True):
-        assert_allclose(np.asarray(found)[2, 1], expected, 1e-10, 1e-13)
+    with jax.enable_x64(x64):
+        batched = jax.jit(views)(batch)
+    for found, expected in zip(batched, jax.jit(views)(results[1]), strict=True):
+        assert_allclose(np.asarray(found)[2, 1], expected, *tolerance)
 
 
 # 3. Differentiable
@@ -237,39 +250,44 @@ def with_gradient(case, subject):
 
 
 @cases()
-def test_float32_without_64_bit_mode(case, subject):
-    data = subject.weighted()
-    expected = subject.derivatives(data)[0][0]
-    with jax.enable_x64(False):
-        values = jax.jit(subject.values)(single(data))
-    assert_allclose(values, expected, 1e-3, 1e-5, equal_nan=False)
-
-
-@cases("derivatives")
-@pytest.mark.skipif("not config.getoption('--thorough')", reason="slow to compile")
-def test_float32_gradients_are_finite(case, subject):
-    with jax.enable_x64(False):
-        gradient, _ = jax.jit(with_gradient(case, subject))(single(subject.weighted()))
-    assert all(np.isfinite(part).all() for part in gradient.values())
-
-
-@cases()
-def test_float32_stays_float32_and_lowers_for_cuda_at_full_precision(case, subject):
-    data = single(subject.weighted())
-    traced = jax.jit(jax.vmap(with_gradient(case, subject))).trace(stack(data, data))
-    assert {leaf.dtype for leaf in floats(traced.out_info)} == {np.dtype("float32")}
-    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+def test_derivatives_lower_for_cuda_at_full_precision(subject):
+    text = subject.traced().lower(lowering_platforms=("cuda",)).as_text()
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
     assert not re.search("callback|lapack|outfeed", text)
 
 
+@cases()
+@pytest.mark.thorough
+def test_float32_gradients_are_float32_and_finite(case, subject):
+    data, program = single(subject.weighted()), jax.jit(with_gradient(case, subject))
+    assert {leaf.dtype for leaf in floats(program.eval_shape(data))} == {np.dtype("float32")}
+    expected = subject.derivatives(subject.weighted())[0][0]
+    with jax.enable_x64(False):
+        gradient, (_, values) = program(data)
+    assert_allclose(values, expected, 1e-3, 1e-5, equal_nan=False)
+    assert all(np.isfinite(part).all() for part in gradient.values())
+
+
 # 8. Memory
 
 
+@cases()
+@pytest.mark.parametrize("gradient", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_float32_stays_float32_and_memory_grows_as_the_input_does(case, subject, gradient):
+    data = single(subject.draw(n=N if "memory" in case.exempt else 40_000))
+    traced = jax.jit(with_gradient(case, subject) if gradient else case.call).trace(data)
+    assert {leaf.dtype for leaf in floats(traced.out_info)} == {np.dtype("float32")}
+    if "memory" not in case.exempt:
+        assert largest_array(traced.jaxpr.jaxpr) < 100 * max(v.nbytes for v in data.values())
+
+
 @cases("memory")
-def test_memory_grows_as_the_input_does(case, subject):
-    data = subject.draw(n=40_000)
-    with jax.enable_x64(False):  # so this also shows that a gradient can be traced in that mode
-        jaxpr = jax.make_jaxpr(with_gradient(case, subject))(single(data)).jaxpr
-    assert largest_array(jaxpr) < 100 * max(value.nbytes for value in single(data).values())
+def test_no_derivative_makes_a_matrix_of_rows_by_rows(subject):
+    def shapes(jaxpr):
+        for eqn in jaxpr.eqns:
+            yield from (getattr(var.aval, "shape", ()) for var in eqn.outvars)
+            for part in jax.tree.leaves(eqn.params):
+                yield from shapes(part) if hasattr(part, "eqns") else ()
+
+    assert all(shape.count(N) < 2 for shape in shapes(subject.traced().jaxpr.jaxpr))
