@@ -59,6 +59,20 @@ def statsmodels() -> Any:
     return importlib.import_module("statsmodels.api")
 
 
+def answer(fit: Any) -> tuple[Any, Any]:
+    """The estimates and standard errors of a fit by jstat or by statsmodels."""
+    return fit.params, fit.bse if hasattr(fit, "bse") else fit.stderr
+
+
+def coefficients(estimator: Any, X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
+    """The intercept and slopes that a scikit-learn estimator finds."""
+    return (np.append(estimator.fit(X, y).intercept_, estimator.coef_),)
+
+
+def with_ones(X: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones(len(X)), X])
+
+
 def close(ours: Any, theirs: Any) -> bool:
     """Whether each answer that the peer gives agrees with jstat's, beside its largest entry."""
     tolerance = 1e-6 if ours[0].dtype == np.float64 else 1e-3

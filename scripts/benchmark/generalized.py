@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from estimators import Task, rows, statsmodels
+from estimators import Task, answer, coefficients, rows, statsmodels, with_ones
 from harness import on_gpu
 
 import jstat
@@ -22,59 +22,47 @@ def _draw(response: Callable[..., np.ndarray]) -> Callable[..., tuple[Any, ...]]
 
 
 def _ours(estimator: Callable[..., Any], **options: Any) -> Callable[..., tuple[Any, ...]]:
-    def fit(X: Any, y: Any) -> tuple[Any, ...]:
-        found = estimator(X, y, **options)
-        return found.params, found.stderr
-
-    return fit
-
-
-def _with_ones(X: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.ones(len(X)), X])
-
-
-def _coefficients(estimator: Any, X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
-    return (np.append(estimator.fit(X, y).intercept_, estimator.coef_),)
+    return lambda X, y: answer(estimator(X, y, **options))
 
 
 def _probit(X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
-    fit = statsmodels().Probit(y, _with_ones(X)).fit(disp=0)
+    fit = statsmodels().Probit(y, with_ones(X)).fit(disp=0)
     fit.bse  # noqa: B018, since they are timed, but come from the observed information
     return (fit.params,)
 
 
 def _negative_binomial(X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
-    fit = statsmodels().NegativeBinomial(y, _with_ones(X)).fit(disp=0, gtol=1e-7, maxiter=200)
+    fit = statsmodels().NegativeBinomial(y, with_ones(X)).fit(disp=0, gtol=1e-7, maxiter=200)
     return (fit.params[:-1],)
 
 
 def _gamma(X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
     families = statsmodels().families
-    fit = statsmodels().GLM(y, _with_ones(X), families.Gamma(families.links.Log())).fit(tol=1e-10)
+    fit = statsmodels().GLM(y, with_ones(X), families.Gamma(families.links.Log())).fit(tol=1e-10)
     return fit.params, fit.bse
 
 
 def _gamma_sklearn(X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
     from sklearn.linear_model import GammaRegressor
 
-    return _coefficients(GammaRegressor(alpha=0, tol=1e-8), X, y)
+    return coefficients(GammaRegressor(alpha=0, tol=1e-8), X, y)
 
 
 def _gamma_glum(X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
     from glum import GeneralizedLinearRegressor
 
     model = GeneralizedLinearRegressor(family="gamma", alpha=0, gradient_tol=1e-8)
-    return _coefficients(model, X, y)
+    return coefficients(model, X, y)
 
 
 def _rlm(X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
-    fit = statsmodels().RLM(y, _with_ones(X)).fit(conv="coefs", tol=1e-7)
+    fit = statsmodels().RLM(y, with_ones(X)).fit(conv="coefs", tol=1e-7)
     return fit.params, fit.bse
 
 
 def _firth(X: np.ndarray, y: np.ndarray) -> tuple[Any, ...]:
     """Firth's modified scoring, as R's logistf does it. No Python peer here has the model."""
-    Z = _with_ones(X)
+    Z = with_ones(X)
     beta, step = np.zeros(Z.shape[1]), np.inf
     while np.max(np.abs(step)) > 1e-8:
         p = 1 / (1 + np.exp(-Z @ beta))

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from estimators import Task, rows, statsmodels
+from estimators import Task, answer, rows, statsmodels, with_ones
 from scipy import linalg, stats
 
 import jstat
@@ -22,23 +22,15 @@ def _with(extra: Any) -> Any:
     return lambda rng, n, p: (*_linear(rng, n, p), extra(rng, n, p))
 
 
-def _answer(fit: Any) -> tuple[Any, Any]:
-    return fit.params, fit.bse if hasattr(fit, "bse") else fit.stderr
-
-
-def _ones(X: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.ones(len(X)), X])
-
-
 def _ols(X: np.ndarray, y: np.ndarray, **options: Any) -> Any:
-    return statsmodels().OLS(y, _ones(X)).fit(**options)
+    return statsmodels().OLS(y, with_ones(X)).fit(**options)
 
 
 def _sandwich(cov: str, ours: dict[str, Any], theirs: dict[str, Any]) -> Task:
     return Task(
         _linear,
-        lambda X, y: _answer(jstat.ols(X, y, cov=cov, **ours)),
-        {"statsmodels": lambda X, y: _answer(_ols(X, y, cov_type=cov, cov_kwds=theirs))},
+        lambda X, y: answer(jstat.ols(X, y, cov=cov, **ours)),
+        {"statsmodels": lambda X, y: answer(_ols(X, y, cov_type=cov, cov_kwds=theirs))},
     )
 
 
@@ -49,7 +41,7 @@ def _sum_of_slopes(X: Any) -> np.ndarray:
 def _constrained(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
     """statsmodels' own `fit_constrained` goes through its GLM, and is far slower than this."""
     basis = linalg.null_space(_sum_of_slopes(X))
-    fit = statsmodels().OLS(y, _ones(X) @ basis).fit()
+    fit = statsmodels().OLS(y, with_ones(X) @ basis).fit()
     return [basis @ fit.params, np.sqrt(np.diag(basis @ fit.cov_params() @ basis.T))]
 
 
@@ -66,7 +58,7 @@ def _instrumented(rng: np.random.Generator, n: int, p: int) -> tuple[np.ndarray,
 def _two_stage(X: np.ndarray, y: np.ndarray, Z: np.ndarray) -> tuple[Any, Any]:
     from statsmodels.sandbox.regression.gmm import IV2SLS
 
-    return _answer(IV2SLS(y, _ones(X), _ones(Z)).fit())
+    return answer(IV2SLS(y, with_ones(X), with_ones(Z)).fit())
 
 
 def _scikit_learn(X: np.ndarray, Y: np.ndarray) -> list[np.ndarray]:
@@ -88,7 +80,7 @@ def _solve_sums(xx: np.ndarray, xy: np.ndarray, yy: float, n: float) -> list[np.
 
 
 def _stages(X: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-    effects = np.linalg.qr(np.column_stack([_ones(X), y]), mode="r")[2:, -1]
+    effects = np.linalg.qr(np.column_stack([with_ones(X), y]), mode="r")[2:, -1]
     return [np.cumsum(effects[::-1] ** 2)[::-1]]
 
 
@@ -138,46 +130,46 @@ TASKS = {
     "HAC `ols`": _sandwich("HAC", {"lags": 4}, {"maxlags": 4}),
     "clustered `ols`": Task(
         _with(lambda rng, n, _: rng.permutation(n) // 10),
-        lambda X, y, g: _answer(jstat.ols(X, y, clusters=g)),
+        lambda X, y, g: answer(jstat.ols(X, y, clusters=g)),
         {
-            "statsmodels": lambda X, y, g: _answer(
+            "statsmodels": lambda X, y, g: answer(
                 _ols(X, y, cov_type="cluster", cov_kwds={"groups": g})
             )
         },
     ),
     "constrained `ols`": Task(
         _linear,
-        lambda X, y: _answer(jstat.ols(X, y, constraints=(_sum_of_slopes(X), 0))),
+        lambda X, y: answer(jstat.ols(X, y, constraints=(_sum_of_slopes(X), 0))),
         {"statsmodels, on the null space": _constrained},
     ),
     "`gls`": Task(
         _with(lambda rng, n, _: linalg.toeplitz(rng.uniform(0.9, 0.95) ** np.arange(n))),
-        lambda X, y, R: _answer(jstat.gls(X, y, R)),
-        {"statsmodels": lambda X, y, R: _answer(statsmodels().GLS(y, _ones(X), R).fit())},
+        lambda X, y, R: answer(jstat.gls(X, y, R)),
+        {"statsmodels": lambda X, y, R: answer(statsmodels().GLS(y, with_ones(X), R).fit())},
         small=(60, 5),
         large=(3000, 50),
     ),
     "`gls` with one R for all": Task(
         _linear,
-        lambda X, y: _answer(jstat.gls(X, y, _autoregressive(len(y)))),
+        lambda X, y: answer(jstat.gls(X, y, _autoregressive(len(y)))),
         {
-            "statsmodels": lambda X, y: _answer(
-                statsmodels().GLS(y, _ones(X), _autoregressive(len(y))).fit()
+            "statsmodels": lambda X, y: answer(
+                statsmodels().GLS(y, with_ones(X), _autoregressive(len(y))).fit()
             )
         },
         large=(1000, 50),
     ),
     "`iv`": Task(
-        _instrumented, lambda X, y, Z: _answer(jstat.iv(X, y, Z)), {"statsmodels": _two_stage}
+        _instrumented, lambda X, y, Z: answer(jstat.iv(X, y, Z)), {"statsmodels": _two_stage}
     ),
     "`multi_output`": Task(
         lambda rng, n, p: (rng.standard_normal((n, p)), rng.standard_normal((n, _OUTPUTS))),
-        lambda X, Y: _answer(regression.multi_output(X, Y)),
+        lambda X, Y: answer(regression.multi_output(X, Y)),
         {"scikit-learn, no errors": _scikit_learn},
     ),
     "`ols_from_sums`": Task(
         _sums,
-        lambda *sums: _answer(regression.ols_from_sums(*sums)),
+        lambda *sums: answer(regression.ols_from_sums(*sums)),
         {"NumPy, by hand": _solve_sums},
         large=(5000, 1000),
     ),

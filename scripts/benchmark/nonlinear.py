@@ -5,15 +5,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from estimators import Task, rows, statsmodels
+from estimators import Task, answer, rows, statsmodels
 
 import jstat
 
 INIT = np.array([1.0, 1.0, 0.0])
-
-
-def _answer(fit: Any) -> tuple[Any, Any]:
-    return fit.params, fit.stderr
 
 
 def _decay(params: Any, t: Any, xp: Any = jnp) -> Any:
@@ -55,7 +51,7 @@ def _recursive_ls(X: np.ndarray, y: np.ndarray) -> tuple[Any]:
 
 
 def _deming(X: Any, y: Any) -> tuple[Any, Any]:
-    return _answer(jstat.regression.deming(X, y))
+    return answer(jstat.regression.deming(X, y))
 
 
 def _odr(X: np.ndarray, y: np.ndarray) -> tuple[Any]:
@@ -77,7 +73,7 @@ ROWS = rows(
     {
         "nls, three parameters": Task(
             _draw_curve,
-            lambda t, y: _answer(jstat.nls(_decay, t, y, INIT.astype(t.dtype))),
+            lambda t, y: answer(jstat.nls(_decay, t, y, INIT.astype(t.dtype))),
             {"SciPy's curve_fit": _curve_fit},
             small=(100, 0),
             large=(500_000, 0),

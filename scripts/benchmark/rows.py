@@ -6,20 +6,24 @@ import fits
 import gamma_study
 import generalized
 import hypotheses
+import lasso_study
 import laws
 import likelihood
 import linear
 import nonlinear
+import sparse
 import studies
 from harness import run_row
 
 ROWS = {
     **studies.ROWS,
     **gamma_study.ROWS,
+    **lasso_study.ROWS,
     **fits.ROWS,
     **generalized.ROWS,
     **nonlinear.ROWS,
     **linear.ROWS,
+    **sparse.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,
