@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from estimators import close
+from estimators import answer, close
 from harness import Contender, Row, on_gpu
 from studies import coefficients
 
@@ -38,10 +38,6 @@ def _data(
     return X, draw[model]().astype(options.dtype), f"{n:,} × {p}"
 
 
-def _answer(fit: Any) -> tuple[Any, Any]:
-    return fit.params, fit.stderr
-
-
 def _statsmodels(model: str, X: np.ndarray, y: np.ndarray) -> Callable[[], tuple[Any, Any]]:
     import statsmodels.api as sm
 
@@ -57,7 +53,7 @@ def _statsmodels(model: str, X: np.ndarray, y: np.ndarray) -> Callable[[], tuple
 
 def small(model: str, options: Namespace) -> Row:
     X, y, size = _data(model, options, SMALL)
-    ours = Contender(lambda: _answer(ESTIMATORS[model](X, y)))
+    ours = Contender(lambda: answer(ESTIMATORS[model](X, y)))
     return Row(size, ours, lambda: {"statsmodels": Contender(_statsmodels(model, X, y))}, close)
 
 
@@ -86,12 +82,12 @@ def large(model: str, options: Namespace) -> Row:
             found["glum"] = contender(glum)
         return found
 
-    return Row(size, Contender(lambda: _answer(ESTIMATORS[model](X, y))), peers, close)
+    return Row(size, Contender(lambda: answer(ESTIMATORS[model](X, y))), peers, close)
 
 
 def batch(model: str, options: Namespace) -> Row:
     X, y, size = _data(model, options, SMALL, 1000)
-    fit = jax.jit(jax.vmap(lambda X, y: _answer(ESTIMATORS[model](X, y))))
+    fit = jax.jit(jax.vmap(lambda X, y: answer(ESTIMATORS[model](X, y))))
 
     def peers() -> dict[str, Contender]:
         runs = [_statsmodels(model, *data) for data in zip(X, y, strict=True)]

@@ -18,15 +18,11 @@ from jstat.regression.generalized.estimates import Fitting, estimates, scatter
 from jstat.regression.generalized.model import Inputs, Model, standardize
 from jstat.regression.generalized.scoring import Likelihood
 from jstat.regression.generalized.start import start
+from jstat.regression.noise import noise_checks
 
 _UNFINISHED = not_converged(
     "The data may be nearly separated, or the columns too nearly collinear for this dtype. "
     "Look for extreme values, use float64, or raise max_steps."
-)
-_SATURATED = Fault(
-    Status.DEGENERATE,
-    "There are only as many rows as coefficients, which leaves none to estimate the dispersion. "
-    "Get more rows, remove columns, or give the dispersion.",
 )
 _NO_START = Fault(
     Status.DEGENERATE,
@@ -82,7 +78,7 @@ def solve(model: Model, optimizer: Any, inputs: Inputs, max_steps: Array) -> Sol
     theta, aliased = start(Likelihood(family, design, rows))
     checks |= data.rank_checks(aliased)
     if model.pearson:
-        checks[_SATURATED] = data.df_resid(aliased) <= 0
+        checks |= noise_checks(None, data.df_resid(aliased))
     likelihood = Likelihood(family, design.without(aliased) if data.drop_aliased else design, rows)
     if family.range(rows.y) is not None:
         checks[_NO_START] = ~jnp.isfinite(likelihood.loss(theta))
