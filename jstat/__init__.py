@@ -24,6 +24,7 @@ from jstat.regression.linear.gls import gls
 from jstat.regression.linear.iv import iv
 from jstat.regression.linear.ols import ols
 from jstat.regression.nonlinear.nls import nls
+from jstat.regression.shrinkage.ridge import ridge
 from jstat.regression.smoothing.spline import smoothing_spline
 from jstat.regression.sparse.lasso import lasso, lasso_path
 
@@ -53,6 +54,7 @@ __all__ = [
     "optim",
     "regression",
     "replicate",
+    "ridge",
     "selection",
     "smoothing_spline",
     "study",

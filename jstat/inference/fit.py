@@ -8,6 +8,7 @@ from jax.flatten_util import ravel_pytree
 
 from jstat.core.result import per_fit
 from jstat.core.status import Fault
+from jstat.inference.criteria import akaike, schwarz
 from jstat.inference.wald import Estimates
 
 
@@ -46,12 +47,12 @@ class Fit(Fitted):
     @property
     def aic(self) -> Array:
         """2k − 2 loglik, where k counts the estimated parameters."""
-        return 2 * self._estimated() - 2 * self.loglik
+        return akaike(self.loglik, self._estimated())
 
     @property
     def bic(self) -> Array:
         """k log(nobs) − 2 loglik."""
-        return jnp.log(self.nobs) * self._estimated() - 2 * self.loglik
+        return schwarz(self.loglik, self._estimated(), self.nobs)
 
     def _ratio_checks(self, restricted: Self) -> dict[Fault, Array]:
         """What this kind of fit adds to the checks of a likelihood-ratio test. It may raise."""

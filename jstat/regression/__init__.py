@@ -7,6 +7,7 @@ from jstat.regression.linear.stagewise import stagewise
 from jstat.regression.linear.sums import ols_from_sums
 from jstat.regression.recursive.recursive_ls import recursive_ls
 from jstat.regression.robust.huber import huber
+from jstat.regression.shrinkage.truncated import truncated_svd
 
 __all__ = [
     "deming",
@@ -16,4 +17,5 @@ __all__ = [
     "ols_from_sums",
     "recursive_ls",
     "stagewise",
+    "truncated_svd",
 ]

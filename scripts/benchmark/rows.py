@@ -11,6 +11,8 @@ import laws
 import likelihood
 import linear
 import nonlinear
+import shrinkage
+import smoothing
 import sparse
 import studies
 from harness import run_row
@@ -23,7 +25,9 @@ ROWS = {
     **generalized.ROWS,
     **nonlinear.ROWS,
     **linear.ROWS,
+    **shrinkage.ROWS,
     **sparse.ROWS,
+    **smoothing.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,
