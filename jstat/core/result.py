@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jstat.core.derivatives import guard
 from jstat.core.precision import full_precision
 from jstat.core.record import Record
 from jstat.core.status import Diagnosis, Fault, Status, describe_failures
@@ -44,6 +45,13 @@ class Result(Record):
         """Whether the fit succeeded."""
         return self.diagnosis.ok
 
+    def _derive(self, formula: Callable[..., Array], *fields: Array) -> Array:
+        """`formula(*fields)`, in which a failed member of a batch spares the others' gradients.
+
+        It is compiled once for each `formula`, so that must not be a local function.
+        """
+        return _derive(formula, self.ok, *fields)
+
     def _outline(self, title: str, members: str = "results") -> str | None:
         """The summary of a batch or of a failure. None for one result that succeeded."""
         if self.status.ndim:
@@ -63,7 +71,7 @@ R = TypeVar("R", bound=Result)
 
 def over_batch(fn: Callable[..., Any], *results: Result) -> Any:
     """Apply `fn`, written for single results, to each member of a batch."""
-    return functools.reduce(lambda fn, _: jax.vmap(fn), results[0].status.shape, fn)(*results)
+    return _mapped(fn, results[0].status)(*results)
 
 
 def per_fit(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -76,6 +84,18 @@ def per_fit(method: Callable[..., Any]) -> Callable[..., Any]:
         return over_batch(lambda result: method(result, *args), self)
 
     return mapped
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _derive(formula: Callable[..., Array], ok: Array, *fields: Array) -> Array:
+    def single(ok: Array, *fields: Array) -> Array:
+        return guard(ok, formula, *fields)
+
+    return _mapped(single, ok)(ok, *fields)
+
+
+def _mapped(fn: Callable[..., Any], status: Array) -> Callable[..., Any]:
+    return functools.reduce(lambda fn, _: jax.vmap(fn), status.shape, fn)
 
 
 def inherited(name: str, result: Result) -> dict[Fault, Array]:

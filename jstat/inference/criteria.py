@@ -24,5 +24,10 @@ def final_prediction_error(rss: Array, nobs: Array, df_resid: Array) -> Array:
     return _per_df(rss * (2 - df_resid / nobs), df_resid)
 
 
+def adjusted_r_squared(r_squared: Array, df_total: Array, df_resid: Array) -> Array:
+    """1 − (1 − R²) df_total / df_resid."""
+    return 1 - (1 - r_squared) * df_total / df_resid
+
+
 def _per_df(value: Array, df: Array) -> Array:
     return jnp.where(df <= 0, jnp.inf, value / jnp.where(df <= 0, 1, df))

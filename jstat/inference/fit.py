@@ -52,7 +52,7 @@ class Fit(Fitted):
     @property
     def bic(self) -> Array:
         """k log(nobs) − 2 loglik."""
-        return schwarz(self.loglik, self._estimated(), self.nobs)
+        return self._derive(schwarz, self.loglik, self._estimated(), self.nobs)
 
     def _ratio_checks(self, restricted: Self) -> dict[Fault, Array]:
         """What this kind of fit adds to the checks of a likelihood-ratio test. It may raise."""

@@ -67,7 +67,7 @@ class Frame(NamedTuple):
         value = jnp.diag(~self.aliased).astype(products.dtype)
         return attach(_change, value, value, products)
 
-    def moving_root(self, X: Array, weights: Array) -> Array:
+    def root_for(self, X: Array, weights: Array) -> Array:
         """`root`, as a smooth function of the columns and the weights."""
         return self.axes @ self.change(self.products(X, weights))
 
@@ -98,7 +98,7 @@ class Basis(NamedTuple):
     @classmethod
     def on(cls, frame: Frame, X: Array, weights: Array) -> Self:
         """The same, for columns that have been factored."""
-        root = frame.moving_root(X, weights)
+        root = frame.root_for(X, weights)
         vectors = root.T @ frame.units.standardize(X, weights)
         return cls(vectors, root, frame.aliased, weights, frame.units)
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jstat.core.precision import power_of_two
+from jstat.core.precision import eps, power_of_two
 from jstat.core.record import Record, static
 from jstat.linalg.products import sums
 
@@ -120,6 +120,16 @@ class Design(Record):
         scale = jnp.where(dropped[int(self.units.intercept) :], 0, self.units.scale)
         return self.in_units(self.X, self.weights, dataclasses.replace(self.units, scale=scale))
 
+    def deviations(self) -> Array:
+        """The standard deviation of each row of Z, or without an intercept its root mean square.
+
+        That of a constant column is 1, so that a penalty on standardized slopes keeps it out.
+        """
+        total = jnp.sum(self.weights)
+        mean, square = self.sum(lambda Z, weights: (Z @ weights / total, Z**2 @ weights / total))
+        variance = square - mean**2 * self.units.intercept
+        return jnp.sqrt(jnp.where(variance > (16 * eps(total)) ** 2, variance, 1))
+
     def times(self, theta: Array) -> Array:
         """θᵀZ, `(n,)`. A tall design reads X uncentred, so a large shift costs it digits."""
         if self.Z is not None:
@@ -156,7 +166,7 @@ class Design(Record):
 
 def _block_rows(X: Array) -> int:
     entries = _CPU_BLOCK_ENTRIES if jax.default_backend() == "cpu" else _GPU_BLOCK_ENTRIES
-    return max(entries // (X.shape[1] + 1), _MIN_BLOCK_ROWS)
+    return max(entries // (X.shape[1] + 1), _MIN_BLOCK_ROWS, 2 * X.shape[1])
 
 
 def _sum_blocks(fn: Callable[..., Any], X: Array, weights: Array, *per_row: Any) -> Any:

@@ -30,15 +30,16 @@ class Iterate(NamedTuple):
     rounds: Array
 
 
-def begin(problem: Quadratic, theta: Array, slots: int) -> tuple[Array, Support]:
-    """A support for any θ, and θ with zeros in what did not fit in it."""
+def begin(problem: Quadratic, theta: Array, like: Support) -> Iterate:
+    """A start at any θ, with zeros in what does not fit in the slots of a support."""
     priority = jnp.where(problem.l1 == 0, _FIRST, jnp.abs(theta) * problem.size)
-    support = Support.of(problem, priority, slots)
-    return support.put(support.take(theta), jnp.zeros_like(theta)), support
+    support = Support.of(problem, priority, like)
+    theta = support.put(support.take(theta), jnp.zeros_like(theta))
+    return Iterate(theta, problem.gradient(theta), support, jnp.int32(SETTLED), jnp.int32(0))
 
 
-def settle(problem: Quadratic, theta: Array, support: Support, max_rounds: Any) -> Iterate:
-    """Minimize from θ and its support. This is not differentiable.
+def settle(problem: Quadratic, start: Iterate, max_rounds: Any) -> Iterate:
+    """Minimize from `start`, whose support may lack some nonzeros. This is not differentiable.
 
     It ends `SETTLED` when every optimality condition holds to rounding, `FULL` if it needs more
     slots, `SINGULAR` if the minimum is not determined, or still `RUNNING`.
@@ -65,7 +66,7 @@ def settle(problem: Quadratic, theta: Array, support: Support, max_rounds: Any) 
     def running(state: tuple[Iterate, Array]) -> Array:
         return (state[0].outcome == RUNNING) & (state[0].rounds < max_rounds)
 
-    start = Iterate(theta, problem.gradient(theta), support, jnp.int32(RUNNING), jnp.int32(0))
+    start = start._replace(outcome=jnp.int32(RUNNING), rounds=jnp.int32(0))
     # The first round admits none. After a change of penalty, most violators are only apparent.
     return lax.while_loop(running, turn, (start, jnp.zeros_like(size)))[0]
 

@@ -20,7 +20,9 @@ class Formed(NamedTuple):
 
     def block(self, rows: Array | None, columns: Array | None) -> Array:
         """The entries in these rows and columns. None stands for all."""
-        return pick(pick(self.matrix, rows), columns, axis=1)
+        if rows is None or columns is None:
+            return pick(pick(self.matrix, rows), columns, axis=1)
+        return self.matrix.at[rows[:, None], columns].get(mode="promise_in_bounds")
 
 
 class Unformed(NamedTuple):

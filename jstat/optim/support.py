@@ -3,10 +3,12 @@
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jstat.core.precision import eps
 from jstat.linalg.cholesky import inverse_root
+from jstat.linalg.products import irregular
 from jstat.optim.quadratic import Quadratic, pick
 
 
@@ -45,12 +47,21 @@ class Support(NamedTuple):
         return cls(index, jnp.zeros(slots, bool), jnp.zeros((slots, slots), theta.dtype))
 
     @classmethod
-    def of(cls, problem: Quadratic, priority: Array, slots: int) -> Self:
+    def of(cls, problem: Quadratic, priority: Array, like: "Support") -> Self:
         """The coordinates of positive `priority`, as far as they fit and are independent."""
-        index = None if slots == len(priority) else largest(priority, slots)
+        index = None if like.members is None else largest(priority, len(like.used))
         hessian = restricted(problem, index, pick(priority, index) > 0)
         root, used = inverse_root(hessian, 0, eps(hessian, 0.5))
         return cls(index, used, jnp.where(used, root, 0).T)
+
+    def emptied(self) -> Self:
+        return self._replace(used=jnp.zeros_like(self.used), root=jnp.zeros_like(self.root))
+
+    def widened(self, slots: int) -> Self:
+        """The same support in more slots."""
+        assert self.members is not None
+        more = 0, slots - len(self.used)
+        return type(self)(*(jnp.pad(part, more) for part in (self.members, self.used, self.root)))
 
     def take(self, v: Array) -> Array:
         """The entries of a vector, `(k,)`, by slot."""
@@ -65,6 +76,11 @@ class Support(NamedTuple):
     def solve(self, v: Array) -> Array:
         """H⁻¹v, by slot."""
         return (self.root @ v) @ self.root
+
+    def inflation(self, problem: Quadratic) -> Array:
+        """About the sum of the variance inflation factors, from one product with the root."""
+        probe = irregular(self.root) * (1 - 2 * (np.arange(len(self.used)) % 2))
+        return jnp.sum((self.root @ (probe.astype(self.root.dtype) * self.take(problem.size))) ** 2)
 
     def border(self, problem: Quadratic, index: Array) -> Border:
         """Project some other coordinates on the support."""

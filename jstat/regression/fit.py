@@ -10,7 +10,7 @@ from jstat.core.derivatives import guard
 from jstat.core.inputs import as_floats, check_per_row
 from jstat.core.record import static
 from jstat.core.result import per_fit
-from jstat.core.status import Fault, Status
+from jstat.core.status import Diagnosis, Fault, Status
 from jstat.inference.covariance import Factored, covariance, unknown_where
 from jstat.inference.estimate import Found
 from jstat.inference.fit import Fitted
@@ -37,8 +37,40 @@ class RowFit(NamedTuple):
     deviance: Array
 
 
-class RegressionFit(Fitted):
-    """A fit whose `params` are the intercept, if any, and then one slope for each column of X.
+class Coefficients:
+    """The views of a result whose `params` are the intercept, if any, and then the slopes."""
+
+    params: Array
+    has_intercept: bool
+    diagnosis: Diagnosis
+
+    @property
+    def coef(self) -> Array:
+        """The slopes, `(p,)`."""
+        return self.params[..., int(self.has_intercept) :]
+
+    @property
+    def intercept(self) -> Array:
+        """The intercept, which is 0 if the model has none."""
+        first = self.params[..., 0]
+        if self.has_intercept:
+            return first
+        return jnp.where(self.diagnosis.ok.T, jnp.zeros_like(first.T), jnp.nan).T
+
+    def _new_rows(self, X: Any, needs_offset: bool = False, **vectors: Any) -> list[Any]:
+        return new_rows(X, self.params.shape[-1] - self.has_intercept, needs_offset, **vectors)
+
+    def _labels(self) -> list[str]:
+        return coefficient_names(self.params.shape[-1], self.has_intercept)
+
+    def _linear(self, params: Array, X: Array, offset: Array | None = None) -> Array:
+        """The linear predictor at each row of X, for `params` with any leading axes."""
+        eta = params[..., 1:] @ X.T + params[..., :1] if self.has_intercept else params @ X.T
+        return eta if offset is None else eta + offset
+
+
+class RegressionFit(Coefficients, Fitted):
+    """A fit with standard errors, and one slope for each column of X.
 
     Attributes:
         aliased: Which parameters were dropped under `aliased="drop"`, `(k,)`. They are NaN.
@@ -51,24 +83,9 @@ class RegressionFit(Fitted):
     has_intercept: bool = static()
 
     @property
-    def coef(self) -> Array:
-        """The slopes, `(p,)`."""
-        return self.params[..., int(self.has_intercept) :]
-
-    @property
-    def intercept(self) -> Array:
-        """The intercept, which is 0 if the model has none."""
-        if self.has_intercept:
-            return self.params[..., 0]
-        return jnp.where(self.ok, jnp.zeros_like(self.nobs), jnp.nan)
-
-    @property
     def rank(self) -> Array:
         """The number of parameters that were not dropped."""
         return jnp.sum(~self.aliased, axis=-1)
-
-    def _new_rows(self, X: Any, **vectors: Any) -> list[Any]:
-        return new_rows(X, self.aliased.shape[-1] - self.has_intercept, **vectors)
 
     def _inverse_link(self) -> Callable[[Array], Array]:
         return lambda eta: eta
@@ -82,9 +99,7 @@ class RegressionFit(Fitted):
         raise ValueError(f"Diagnostics are for fits by ols and glm, not for: {self._title()}.")
 
     def _predictor(self, X: Array, offset: Array | None) -> Array:
-        params = jnp.where(self.aliased, 0, self.params)
-        eta = X @ params[1:] + params[0] if self.has_intercept else X @ params
-        return eta if offset is None else eta + offset
+        return self._linear(jnp.where(self.aliased, 0, self.params), X, offset)
 
     def _predictor_stderr(self, X: Array) -> Array:
         ones = ((0, 0), (int(self.has_intercept), 0))
@@ -111,7 +126,7 @@ class RegressionFit(Fitted):
         return self.factors
 
     def _names(self, params: Any) -> list[str]:
-        return coefficient_names(len(params), self.has_intercept)
+        return self._labels()
 
     def _notes(self) -> list[str]:
         dropped = int(jnp.sum(self.aliased))

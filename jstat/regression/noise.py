@@ -39,7 +39,7 @@ class NoisyFit(Fitted):
     @property
     def rss(self) -> Array:
         """The weighted sum of squared residuals."""
-        return self.sigma**2 * self._misfit()[0]
+        return self._derive(_rescaled, *self._misfit())
 
     def _misfit(self) -> tuple[Array, Array]:
         return self.df_resid if self.chi_squared is None else self.chi_squared, self.sigma
@@ -104,3 +104,7 @@ def noise_fields(
 def log_precision(weights: Array | None, counts: Array) -> Array | float:
     """What precision `weights` add to a Gaussian log-likelihood."""
     return 0 if weights is None else counts @ jnp.log(jnp.where(weights == 0, 1, weights)) / 2
+
+
+def _rescaled(squares: Array, sigma: Array) -> Array:
+    return sigma**2 * squares

@@ -38,12 +38,12 @@ class Smoother(Result):
     @property
     def gcv(self) -> Array:
         """Generalized cross-validation, (rss / n) / (1 − edf / n)²."""
-        return generalized_cv(self.rss, self.nobs, self.df_resid)
+        return self._derive(generalized_cv, self.rss, self.nobs, self.df_resid)
 
     @property
     def fpe(self) -> Array:
         """The final prediction error, (rss / n) (n + edf) / (n − edf)."""
-        return final_prediction_error(self.rss, self.nobs, self.df_resid)
+        return self._derive(final_prediction_error, self.rss, self.nobs, self.df_resid)
 
     @property
     def aic(self) -> Array:
@@ -53,7 +53,7 @@ class Smoother(Result):
     @property
     def bic(self) -> Array:
         """edf log n − 2 loglik."""
-        return schwarz(self.loglik, self.edf, self.nobs)
+        return self._derive(schwarz, self.loglik, self.edf, self.nobs)
 
     def _criteria(self) -> str:
         """The last line of a summary."""

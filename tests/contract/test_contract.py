@@ -39,6 +39,11 @@ def single(data):
     return {name: np.asarray(value, np.float32) for name, value in data.items()}
 
 
+def properties(result, skip=()):
+    members = inspect.getmembers(type(result), lambda member: isinstance(member, property))
+    return [getattr(result, name) for name, _ in members if name[0] != "_" and name not in skip]
+
+
 def test_every_public_estimator_is_registered():
     topics = ("inference", "regression", "selection")
     names = jstat.__all__ + [f"{t}.{name}" for t in topics for name in getattr(jstat, t).__all__]
@@ -116,8 +121,7 @@ def test_a_nested_batch_has_working_methods_in_either_mode(case, subject, x64):
         return
 
     def views(result):
-        members = inspect.getmembers(type(result), lambda member: isinstance(member, property))
-        found = [getattr(result, name) for name, _ in members if not name.startswith("_")]
+        found = properties(result)
         if hasattr(result, "conf_int"):
             found.append(result.conf_int(0.9))
         if hasattr(result, "predict"):
@@ -191,6 +195,16 @@ def test_a_failure_has_a_nan_gradient_and_spares_its_neighbours(case, subject):
     assert np.isnan(values).all()
     if gradient is not None:
         assert all(np.isnan(gradient[name]).any() for name in good.keys() - set(case.fixed))
+
+
+@cases("failure", "result", "derivatives")
+def test_an_unused_property_of_a_failure_adds_nothing_to_a_gradient(case, subject):
+    def unused(result):  # the tails are slow to compile, and `with_wald` has them
+        views = floats(properties(result, ("pvalues", "f_pvalue", "sargan_pvalue")))
+        return sum((0 * view.sum() for view in views), 0.0)
+
+    failure = case.call(case.spoil(subject.draw()), check=False)
+    assert not any(map(np.any, floats(jax.jit(jax.grad(unused, allow_int=True))(failure))))
 
 
 # 5. Units do not matter

@@ -41,6 +41,17 @@ def test_least_squares_attains_its_exact_theory():
     assert pickle.loads(pickle.dumps(study)).summary() == study.summary()
 
 
+def test_a_penalized_fit_has_its_bias_measured_but_no_coverage():
+    x, law = np.array([1.0, 1, -1, -1]), dist.Normal(np.array([2.0, 2, -2, -2]), 1)
+    methods = {"ridge": lambda y: jstat.ridge(x, y, 4.0)}
+    options = {"key": jax.random.key(0), "replicates": 4000, "truth": np.array([0.0, 2])}
+    study = jstat.study(law.sample, methods, **options)
+    bias, error = study.measure("bias")
+    assert np.all(np.abs(bias - np.array([0, -1])) < 4 * error)  # the slope is halved
+    with pytest.raises(ValueError, match="coverage"):
+        study.measure("coverage")
+
+
 def test_methods_see_the_same_data_and_keep_their_order():
     methods = {f"n - {d}": lambda y, d=d: jnp.var(y) * 10 / (10 - d) for d in (1, 0, -1)}
     simulate = dist.Normal(np.zeros(10)).sample

@@ -13,7 +13,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from sklearn import model_selection as sk
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import LassoCV, Ridge, RidgeCV
 
 import jstat
 from jstat import Status, regression
@@ -65,6 +65,14 @@ def test_ridge_on_five_folds():
     assert failed.status == failed.fit.status == Status.RANK_DEFICIENT
     assert failed.index == -1
     assert np.isnan([failed.best, *failed.mean, *failed.fit.params]).all()
+
+
+def test_a_lasso_path_on_five_folds():
+    penalties, theirs = PENALTIES[::-1] / 100, LassoCV(alphas=PENALTIES / 100, tol=1e-14).fit(X, y)
+    found = cross_validate(jstat.lasso_path, X, y, candidates=penalties, path=True)
+    assert_allclose(found.scores, theirs.mse_path_, 1e-10)
+    assert found.best == theirs.alpha_
+    assert_allclose(found.fit.coef[found.index], theirs.coef_, 1e-10)
 
 
 LABELS = 10 * rng.integers(-1, 3, N)

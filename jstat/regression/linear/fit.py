@@ -14,7 +14,7 @@ from jstat.core.result import per_fit
 from jstat.core.status import Fault
 from jstat.core.tables import number
 from jstat.inference.covariance import hypot
-from jstat.inference.criteria import final_prediction_error, generalized_cv
+from jstat.inference.criteria import adjusted_r_squared, final_prediction_error, generalized_cv
 from jstat.inference.fit import Fit
 from jstat.inference.propagation import joint_test, propagate
 from jstat.regression.fit import RegressionFit, RowFit
@@ -37,7 +37,8 @@ class LinearModel(NoisyFit, RegressionFit):
     @property
     def adjusted_r_squared(self) -> Array:
         """R², with each sum of squares divided by its degrees of freedom."""
-        return 1 - (1 - self.r_squared) * (self.nobs - self.has_intercept) / self.df_resid
+        df_total = self.nobs - self.has_intercept
+        return self._derive(adjusted_r_squared, self.r_squared, df_total, self.df_resid)
 
     @property
     def f_statistic(self) -> Array:
@@ -114,12 +115,12 @@ class LinearFit(LinearModel, Fit):
     @property
     def gcv(self) -> Array:
         """Generalized cross-validation, (rss / n) / (1 − k / n)². `diagnostics` has `loo`."""
-        return generalized_cv(self.rss, self.nobs, self.df_resid)
+        return self._derive(generalized_cv, self.rss, self.nobs, self.df_resid)
 
     @property
     def fpe(self) -> Array:
         """The final prediction error, (rss / n) (n + k) / (n − k)."""
-        return final_prediction_error(self.rss, self.nobs, self.df_resid)
+        return self._derive(final_prediction_error, self.rss, self.nobs, self.df_resid)
 
     def _title(self) -> str:
         return self.title

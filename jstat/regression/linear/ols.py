@@ -141,5 +141,5 @@ def _formula(data: Data, constants: _Constants) -> dict[str, Any]:
         mean_square=weights @ (y - design.times(theta)) ** 2,
         variance=data.variance(y, weights),
     )
-    root = Frame(units, root, solution.factor.aliased).moving_root(data.X, weights)
+    root = Frame(units, root, solution.factor.aliased).root_for(data.X, weights)
     return _estimates(data, constants._replace(solution=moving), root)[1]

@@ -69,14 +69,14 @@ class _FirstStage(NamedTuple):
     def of(cls, own: Frame, first: Frame, data: Data, instruments: Array, predicted: Array) -> Self:
         weights = data.shares()[0]
         basis = Basis.on(first, instruments, weights)
-        root = own.moving_root(data.X, weights)
+        root = own.root_for(data.X, weights)
         T, lost = whitener(root.T @ predicted)
         return cls(basis, predicted, T, lost, root @ T, (root @ T).T @ predicted)
 
 
 def _predicted(own: Frame, first: Frame, data: Data, instruments: Array) -> Array:
     weights = data.shares()[0]
-    root = first.moving_root(instruments, weights)
+    root = first.root_for(instruments, weights)
 
     def block(Z: Array, weights: Array, instruments: Array) -> Array:
         return (Z * weights) @ (root.T @ first.units.standardize(instruments, weights)).T

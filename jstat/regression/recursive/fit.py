@@ -3,6 +3,7 @@
 from jax import Array
 
 from jstat.core.record import Record
+from jstat.inference.criteria import adjusted_r_squared
 from jstat.regression.linear.fit import LinearModel
 from jstat.regression.recursive.start import State
 
@@ -44,7 +45,8 @@ class RecursiveFit(LinearModel):
     @property
     def adjusted_r_squared(self) -> Array:
         """R², with each sum of squares divided by its degrees of freedom."""
-        return 1 - (1 - self.r_squared) * (1 + self.coef.shape[-1] / self.df_resid)
+        df_total = self.df_resid + self.coef.shape[-1]
+        return self._derive(adjusted_r_squared, self.r_squared, df_total, self.df_resid)
 
     def _title(self) -> str:
         return "Recursive least squares"

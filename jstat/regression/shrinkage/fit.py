@@ -16,7 +16,7 @@ from jstat.inference.covariance import covariance, safe_sqrt
 from jstat.inference.estimate import Found
 from jstat.linalg.least_squares import restore
 from jstat.regression.data import Data
-from jstat.regression.fit import OUT_OF_RANGE, coefficient_names, new_rows, out_of_range, uncentered
+from jstat.regression.fit import OUT_OF_RANGE, Coefficients, out_of_range, uncentered
 from jstat.regression.noise import noise_checks
 from jstat.regression.shrinkage.rows import Scales, Shrunk
 from jstat.regression.smoother import Smoother
@@ -38,7 +38,7 @@ class Sampling(Record):
     gives_bias: bool = static()
 
 
-class ShrinkageFit(Smoother):
+class ShrinkageFit(Coefficients, Smoother):
     """A linear fit that is biased on purpose, and so has no p-values or intervals.
 
     Attributes:
@@ -53,16 +53,6 @@ class ShrinkageFit(Smoother):
     sigma: Array
     sampling: Sampling
     has_intercept: bool = static()
-
-    @property
-    def coef(self) -> Array:
-        """The slopes, `(p,)`."""
-        return self.params[..., int(self.has_intercept) :]
-
-    @property
-    def intercept(self) -> Array:
-        """The intercept, which is 0 if the model has none."""
-        return self.params[..., 0] if self.has_intercept else 0 * self.nobs
 
     @property
     def cov(self) -> Array:
@@ -86,13 +76,13 @@ class ShrinkageFit(Smoother):
 
     def predict(self, X: ArrayLike) -> Array:
         """The fitted mean for each row of `X`, `(n, p)`."""
-        return self._predict(*new_rows(X, self.params.shape[-1] - self.has_intercept))
+        return self._predict(*self._new_rows(X))
 
     def summary(self, *, names: Sequence[str] | None = None) -> str:
         """A table of the estimates, with a label from `names` for each, and the criteria."""
         if outline := self._outline(self._title(), "fits"):
             return outline
-        labels = choose_names(names, coefficient_names(len(self.params), self.has_intercept))
+        labels = choose_names(names, self._labels())
         rows = table(labels, {"estimate": self.params, "std. error": self.stderr})
         noise = f"noise standard deviation {number(self.sigma)}; the errors leave out the bias"
         if jnp.isnan(self.sigma):
@@ -130,10 +120,7 @@ class ShrinkageFit(Smoother):
 
     @per_fit
     def _predict(self, X: Array) -> Array:
-        def mean(params: Array, X: Array) -> Array:
-            return X @ params[1:] + params[0] if self.has_intercept else X @ params
-
-        return guard(self.ok, mean, self.params, X)
+        return guard(self.ok, self._linear, self.params, X)
 
 
 def shrinkage_fields(data: Data, scales: Scales, found: Shrunk, *, gives_bias: bool) -> Found:

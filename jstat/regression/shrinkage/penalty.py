@@ -21,11 +21,6 @@ _INDEFINITE = Fault(
     Status.NOT_POSITIVE_DEFINITE,
     "penalty has a negative eigenvalue. To penalize ‖Dθ‖², pass D.T @ D.",
 )
-_CONSTANT = Fault(
-    Status.DEGENERATE,
-    "column {index} of X is constant, so it cannot be standardized. Remove it, or pass "
-    "standardize=False.",
-)
 _OVERFLOW = Fault(
     Status.INVALID_INPUT,
     "The penalty is too large beside column {index} of X for this dtype. Rescale X.",
@@ -34,12 +29,8 @@ _OVERFLOW = Fault(
 
 def lengths(rows: Rows, standardize: bool) -> Array:
     """What turns each coefficient on Z into the one that is penalized, `(k,)`."""
-    if not standardize:
-        return jnp.pad(rows.scales.units.scale, (rows.first, 0))
-    sums, squares = rows.design.sum(lambda Z, weights: (Z @ weights, Z**2 @ weights))
-    total = jnp.sum(rows.weights)
-    variances = (squares / total - rows.first * (sums / total) ** 2)[rows.first :]
-    return jnp.pad(jnp.sqrt(variances), (rows.first, 0))
+    sizes = rows.design.deviations() if standardize else rows.scales.units.scales
+    return sizes.at[: rows.first].set(0)
 
 
 class Penalty(NamedTuple):
@@ -76,21 +67,15 @@ class Penalty(NamedTuple):
             return jnp.diag(jnp.sqrt(self.strength * self.shape))
         return semidefinite_root(self.shape)[0]
 
-    def checks(
-        self, given: Array, rows: Rows, lengths: Array, standardize: bool
-    ) -> dict[Fault, Array]:
+    def checks(self, given: Array, rows: Rows) -> dict[Fault, Array]:
         """What can be wrong with the penalty that was `given`."""
-        checks = {}
-        if standardize:
-            noise = eps(lengths, 0.8) * jnp.abs(rows.scales.units.offsets)
-            checks[_CONSTANT] = ~(lengths > noise)[rows.first :]
-        checks[_NON_FINITE] = ~jnp.all(jnp.isfinite(given))
+        checks = {_NON_FINITE: ~jnp.all(jnp.isfinite(given))}
         if given.ndim == 2:
             checks |= matrix_checks("penalty", given)
             checks[_INDEFINITE] = semidefinite_root(self.shape)[1]
         else:
             checks[_NEGATIVE] = jnp.any(given < 0)
-        sizes = self.times(jnp.ones_like(lengths))
+        sizes = self.times(jnp.ones(len(self.shape), given.dtype))
         return checks | {_OVERFLOW: ~jnp.isfinite(sizes)[rows.first :]}
 
 

@@ -72,8 +72,8 @@ def ridge(
 
     Raises:
         FitError: With status `NON_FINITE`, `INVALID_INPUT`, `NOT_POSITIVE_DEFINITE`,
-            `RANK_DEFICIENT` if the solution is not unique, `DEGENERATE` for a constant column that
-            is to be standardized, or `NOT_CONVERGED` if no penalty was found for the radius.
+            `RANK_DEFICIENT` if the solution is not unique, or `NOT_CONVERGED` if no penalty was
+            found for the radius.
 
     >>> import jstat
     >>> fit = jstat.ridge([1, 2, 3, 4, 5], [2, 4, 5, 4, 5], 2.0)

@@ -103,7 +103,7 @@ def _solve(problem: Problem, *, shared: bool) -> Solved:
     checks = data.value_checks(rows.design)
     if problem.bounded:
         checks[_BAD_RADIUS] = ~(problem.amount > 0)
-    checks |= penalty.checks(given, rows, sizes, problem.standardize)
+    checks |= penalty.checks(given, rows)
     checks[UNDETERMINED if problem.wide else ALIASED] = undetermined
     checks[_LOST] = jnp.any(jnp.isnan(found.theta))
     if problem.bounded:

@@ -12,11 +12,11 @@ from jstat.core.record import static
 from jstat.core.result import Result, per_fit
 from jstat.core.tables import choose_names, number, table
 from jstat.inference.criteria import akaike, schwarz
-from jstat.regression.fit import coefficient_names, new_rows
+from jstat.regression.fit import Coefficients
 from jstat.regression.generalized.links import LINKS
 
 
-class SparseFit(Result):
+class SparseFit(Coefficients, Result):
     """A fitted lasso or elastic net. In a path, each field but `nobs` has a row for each penalty.
 
     There are no standard errors: the usual ones do not hold for coefficients that were selected.
@@ -44,16 +44,6 @@ class SparseFit(Result):
     has_offset: bool = static()
 
     @property
-    def coef(self) -> Array:
-        """The slopes, `(p,)`."""
-        return self.params[..., int(self.has_intercept) :]
-
-    @property
-    def intercept(self) -> Array:
-        """The intercept, which is 0 if the model has none."""
-        return self.params[..., 0] if self.has_intercept else 0 * self.penalty
-
-    @property
     def support(self) -> Array:
         """Which slopes are not 0. In a failed fit, none."""
         return jnp.abs(self.coef) > 0
@@ -66,12 +56,11 @@ class SparseFit(Result):
     @property
     def bic(self) -> Array:
         """edf log(nobs) − 2 loglik."""
-        return self._bic()
+        return self._derive(schwarz, self.loglik, self.edf, self.nobs)
 
     def predict(self, X: ArrayLike, *, offset: ArrayLike | None = None) -> Array:
         """The fitted mean for each row of `X`: `(n,)`, or for a path, `(m, n)`."""
-        columns = self.params.shape[-1] - self.has_intercept
-        return self._mean_at(*new_rows(X, columns, needs_offset=self.has_offset, offset=offset))
+        return self._mean_at(*self._new_rows(X, self.has_offset, offset=offset))
 
     def summary(self, *, names: Sequence[str] | None = None) -> str:
         """The nonzero parameters as a table, or for a path, a line for each penalty."""
@@ -86,7 +75,7 @@ class SparseFit(Result):
             columns = {"nonzero": counts, "deviance": self.deviance, "AIC": self.aic}
             rows = [f"penalty {number(penalty)}" for penalty in np.asarray(self.penalty)]
             return f"{heading}\n\n{table(rows, columns | {'BIC': self.bic})}"
-        labels = choose_names(names, coefficient_names(len(self.params), self.has_intercept))
+        labels = choose_names(names, self._labels())
         shown = np.flatnonzero(self.params)
         return "\n".join(
             [
@@ -105,13 +94,8 @@ class SparseFit(Result):
         return self.penalty.ndim > self.nobs.ndim
 
     @per_fit
-    def _bic(self) -> Array:
-        return guard(self.ok, schwarz, self.loglik, self.edf, self.nobs)
-
-    @per_fit
     def _mean_at(self, X: Array, offset: Array | None) -> Array:
-        def mean(fit: SparseFit, X: Array, offset: Array | None) -> Array:
-            eta = fit.coef @ X.T + fit.intercept[..., None]
-            return LINKS[fit.link].mean(eta if offset is None else eta + offset)
+        def mean(params: Array, X: Array, offset: Array | None) -> Array:
+            return LINKS[self.link].mean(self._linear(params, X, offset))
 
-        return guard(self.ok, mean, self, X, offset)
+        return guard(self.ok, mean, self.params, X, offset)

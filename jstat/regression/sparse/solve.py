@@ -54,7 +54,7 @@ class Constants(NamedTuple):
 def solve(options: Options, terms: Terms, max_steps: Array) -> Solved:
     """Check the data, and descend through the penalties."""
     data, (design, total) = terms.data, terms.data.design()
-    objective = Objective.of(terms, design if options.formed else _whole(design))
+    objective = Objective.of(terms, design, options.formed)
     family, rows = objective.likelihood.family, objective.likelihood.rows
     checks = data.value_checks(design) | {family.out_of_range: ~jnp.all(family.allows(rows.y))}
     checks |= _number_checks(terms, objective)
@@ -66,7 +66,9 @@ def solve(options: Options, terms: Terms, max_steps: Array) -> Solved:
     back = None if order is None else jnp.argsort(order)
     thetas, penalties, gaps, edf = (pick(values, back) for values in end.found)
     fields = _fields(terms, objective, total, thetas, penalties, edf)
-    checks |= {fault: end.status == fault.status.value for fault in _ENDS} | {_CRAMPED: end.cramped}
+    checks |= {fault: end.progress.status == fault.status.value for fault in _ENDS} | {
+        _CRAMPED: end.cramped
+    }
     lost = ~jnp.isfinite(fields["params"]) | ((fields["params"] == 0) & (thetas != 0))
     checks[OUT_OF_RANGE] = jnp.any(lost, axis=0) & (objective.rates > 0)
     return Solved(
@@ -81,7 +83,7 @@ def formula(options: Options, terms: Terms, constants: Constants) -> dict[str, A
     units, thetas, penalties, null = constants
     shares, total = terms.data.shares()
     design = Design.in_units(terms.data.X, shares, units)
-    objective = Objective.of(terms, design if options.formed else _whole(design))
+    objective = Objective.of(terms, design, options.formed)
     if terms.penalties is not None:
         penalties = terms.penalties
     if terms.relative:
@@ -116,7 +118,7 @@ def _moving(
     used = pick(active, index)
 
     def factor(objective: Objective, theta: Array, penalty: Array) -> Array:
-        problem = objective.expand(theta, options.formed)._replace(l2=penalty * objective.l2)
+        problem = objective.expand(theta)._replace(l2=penalty * objective.l2)
         return moving_root(restricted(problem, index, used), 0, 0)[0]
 
     root = factor(*lax.stop_gradient((objective, theta, penalty)))
@@ -172,10 +174,6 @@ def _fields(
         "deviance": deviance,
         "loglik": loglik,
     }
-
-
-def _whole(design: Design) -> Design:
-    return dataclasses.replace(design, Z=design.units.standardize(design.X, design.weights))
 
 
 def _number_checks(terms: Terms, objective: Objective) -> dict[Fault, Array]:

@@ -187,7 +187,8 @@ def test_a_radius_on_standardized_columns():
     agree(value[0], ridge(X, y, 0.0).params)
     assert value[1] == slope[1] == 0
     assert bounded(X, 0.0)[2] == Status.INVALID_INPUT
-    assert bounded(X * (np.arange(P) > 0) + 0.1, 0.2)[2] == Status.DEGENERATE
+    (params, _), slope, _ = bounded(X * (np.arange(P) > 0) + 0.1, 0.2)  # one column is constant
+    agree(params, np.insert(oracle(X[:, 1:] + 0.1, 0.2)[:-1], 1, 0))
 
 
 def test_the_intercept_and_its_bias():
