@@ -96,7 +96,9 @@ class Design(Record):
         def moments(rows: Array, weights: Array) -> list[Array]:
             if has_absent_rows:
                 rows = jnp.where(weights[:, None] != 0, rows, 0)
-            return sums([rows * weights[:, None], jnp.abs(rows) * weights[:, None]])
+            terms = [rows * weights[:, None], jnp.abs(rows) * weights[:, None]]
+            # On a CPU, one pass is the faster for a small matrix, and two for a block of many.
+            return sums(terms) if len(rows) == len(X) else [jnp.sum(t, axis=0) for t in terms]
 
         mean, size = _sum_blocks(moments, X, weights)
         scale = jnp.where(jnp.isfinite(size), 1 / power_of_two(size), jnp.nan)

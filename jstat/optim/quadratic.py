@@ -73,11 +73,16 @@ class Quadratic(NamedTuple):
         on_support = jnp.abs(grad + self.l1 * jnp.sign(theta))
         return jnp.where(theta == 0, jnp.abs(grad) - self.l1, on_support)
 
+    def loss(self, theta: Array, grad: Array) -> tuple[Array, Array]:
+        """Half the mean squared residual, and whether cancellation has cost it many digits."""
+        step = theta - self.origin
+        loss = (self.spread**2 + step @ (self.slope + grad - self.l2 * theta)) / 2
+        return loss, loss < eps(loss, 0.2) * (self.spread**2 + step**2 @ self.hessian.diagonal)
+
     def gap(self, theta: Array, grad: Array) -> Array:
         """The duality gap, given the `gradient`, less what its rounding error accounts for."""
-        grad -= self.l2 * theta
+        loss, grad = self.loss(theta, grad)[0], grad - self.l2 * theta
         grad -= jnp.sign(grad) * jnp.clip(jnp.abs(grad) - self.l1, 0, self.noise(theta))
-        loss = self.spread**2 / 2 + jnp.sum((theta - self.origin) * (self.slope + grad)) / 2
         # The second clip takes off what the subtraction above left in the last digit.
         near = jnp.abs(grad) <= self.l1 * (1 + 2 * eps(theta))
         grad = jnp.where(near, jnp.clip(grad, -self.l1, self.l1), grad)

@@ -45,13 +45,13 @@ class ShrinkageFit(Coefficients, Smoother):
         params: The intercept, if any, and then one slope for each column of X, `(k,)`.
         sigma: The noise's standard deviation at precision 1: √(rss / df_resid), unless given. It
             is NaN, like `cov` and `stderr`, if the fit interpolates and it was not given.
-        sampling: What `cov`, `stderr` and `bias` are computed from.
+        sampling: What `cov`, `stderr` and `bias` are computed from, when they are read.
         has_intercept: Whether the first parameter is an intercept.
     """
 
     params: Array
     sigma: Array
-    sampling: Sampling
+    sampling: Any
     has_intercept: bool = static()
 
     @property
@@ -96,9 +96,13 @@ class ShrinkageFit(Coefficients, Smoother):
     def _setting(self) -> str:
         raise NotImplementedError
 
+    def _factors(self, sampling: Any) -> Sampling:
+        return sampling
+
     def _spread(self, part: int) -> Array:
-        def spread(sampling: Sampling, sigma: Array) -> Array:
-            return covariance(sampling.root, sigma, sampling.meat)[part]
+        def spread(sampling: Any, sigma: Array) -> Array:
+            factors = self._factors(sampling)
+            return covariance(factors.root, sigma, factors.meat)[part]
 
         return guard(self.ok, spread, self.sampling, self.sigma)
 
@@ -112,9 +116,10 @@ class ShrinkageFit(Coefficients, Smoother):
 
     @per_fit
     def _bias(self, truth: Array) -> Array:
-        def bias(sampling: Sampling, truth: Array) -> Array:
-            image = sampling.root @ (sampling.loadings @ truth)
-            return image if sampling.gives_bias else image - truth
+        def bias(sampling: Any, truth: Array) -> Array:
+            factors = self._factors(sampling)
+            image = factors.root @ (factors.loadings @ truth)
+            return image if factors.gives_bias else image - truth
 
         return guard(self.ok, bias, self.sampling, truth)
 

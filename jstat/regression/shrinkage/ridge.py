@@ -7,11 +7,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
+from jstat.core.derivatives import guard
 from jstat.core.inputs import as_numbers, as_numeric, check_choice
 from jstat.core.result import deliver
 from jstat.core.tables import number
 from jstat.regression.data import Data
-from jstat.regression.shrinkage.fit import ShrinkageFit
+from jstat.regression.shrinkage.fit import Sampling, ShrinkageFit
 from jstat.regression.shrinkage.solve import Problem, ridge_fields
 
 
@@ -23,6 +24,9 @@ class RidgeFit(ShrinkageFit):
     """
 
     penalty: Array
+
+    def _factors(self, sampling: Sampling | Problem) -> Sampling:
+        return ridge_fields(sampling)["sampling"] if isinstance(sampling, Problem) else sampling
 
     def _title(self) -> str:
         return "Ridge regression"
@@ -100,4 +104,7 @@ def ridge(
 
 @compiled()
 def _ridge(problem: Problem) -> RidgeFit:
-    return RidgeFit(**ridge_fields(problem), has_intercept=problem.data.intercept)
+    fields = ridge_fields(problem)
+    if problem.wide:  # the factors are twice the size of X, and would double the fit's time
+        fields["sampling"] = guard(fields["diagnosis"].ok, lambda same: same, problem)
+    return RidgeFit(**fields, has_intercept=problem.data.intercept)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,11 +17,10 @@ from jstat.optim.implicit import implicit
 from jstat.optim.quadratic import pick
 from jstat.optim.support import largest, restricted
 from jstat.regression.fit import OUT_OF_RANGE
+from jstat.regression.sparse.fields import path_fields
 from jstat.regression.sparse.objective import Objective, Terms
 from jstat.regression.sparse.schedule import reach_rates
 from jstat.regression.sparse.walk import Options, walk
-
-_PREDICTORS_AT_ONCE = 2**20  # entries of the path's linear predictors
 
 _ENDS = (
     Fault(
@@ -64,8 +63,8 @@ def solve(options: Options, terms: Terms, max_steps: Array) -> Solved:
         terms = dataclasses.replace(terms, penalties=terms.penalties[order])
     end = walk(terms, objective, options, max_steps, diagnose(checks).ok)
     back = None if order is None else jnp.argsort(order)
-    thetas, penalties, gaps, edf = (pick(values, back) for values in end.found)
-    fields = _fields(terms, objective, total, thetas, penalties, edf)
+    thetas, penalties, gaps, edf, losses = (pick(values, back) for values in end.found)
+    fields = path_fields(terms, objective, total, thetas, losses)
     checks |= {fault: end.progress.status == fault.status.value for fault in _ENDS} | {
         _CRAMPED: end.cramped
     }
@@ -73,7 +72,8 @@ def solve(options: Options, terms: Terms, max_steps: Array) -> Solved:
     checks[OUT_OF_RANGE] = jnp.any(lost, axis=0) & (objective.rates > 0)
     return Solved(
         diagnose(checks),
-        fields | {"duality_gap": gaps * objective.unit * objective.unit},
+        fields
+        | {"penalty": penalties, "edf": edf, "duality_gap": gaps * objective.unit * objective.unit},
         Constants(design.units, thetas, penalties, end.schedule.null),
     )
 
@@ -100,8 +100,8 @@ def formula(options: Options, terms: Terms, constants: Constants) -> dict[str, A
         thetas, penalties, edf = (v[None] for v in one((thetas[0], penalties[0])))
     else:
         thetas, penalties, edf = lax.map(one, (thetas, penalties))
-    fields = _fields(terms, objective, total, thetas, penalties, edf)
-    return fields | {"duality_gap": jnp.zeros_like(edf)}
+    fields = path_fields(terms, objective, total, thetas)
+    return fields | {"penalty": penalties, "edf": edf, "duality_gap": jnp.zeros_like(edf)}
 
 
 def _moving(
@@ -143,37 +143,6 @@ def _excess(
 ) -> Array:
     theta = implicit(_stationary, theta, root, objective, penalty, jnp.sign(theta))
     return jnp.where(slack, penalty, objective.norm(theta) - bound)
-
-
-def _fields(
-    terms: Terms, objective: Objective, total: Array, thetas: Array, penalties: Array, edf: Array
-) -> dict[str, Any]:
-    data, likelihood = terms.data, objective.likelihood
-    family, design, rows = likelihood.family, likelihood.design, likelihood.rows
-    power, counts = family.dispersion_power, data.frequencies()
-    precision = None if data.weights is None else jnp.where(data.weights == 0, 1, data.weights)
-
-    def misfit(theta: Array) -> tuple[Array, Array]:
-        eta = rows.predictor(family, design.times(theta), design.weights)
-        deviance = total * (design.weights @ family.deviance(rows.y, eta))
-        if power is None:
-            return deviance, counts @ family.loglik(rows.y, eta, precision)
-        sharpness = data.nobs() / jnp.where(deviance == 0, 1, deviance)
-        each = family.loglik(rows.y, eta, sharpness * (1 if precision is None else precision))
-        loglik = counts @ each - data.nobs() * jnp.log(objective.y_unit)
-        return deviance * objective.y_unit**power, jnp.where(deviance == 0, jnp.inf, loglik)
-
-    batch = max(_PREDICTORS_AT_ONCE // len(counts), 1)
-    deviance, loglik = lax.map(misfit, thetas, batch_size=batch)
-    shifted = design.units.restore(thetas) + objective.level * (jnp.arange(design.width) == 0)
-    return {
-        "nobs": data.nobs(),
-        "params": shifted * objective.unit,
-        "penalty": penalties,
-        "edf": edf,
-        "deviance": deviance,
-        "loglik": loglik,
-    }
 
 
 def _number_checks(terms: Terms, objective: Objective) -> dict[Fault, Array]:

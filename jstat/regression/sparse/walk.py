@@ -29,12 +29,13 @@ class Options(NamedTuple):
 
 
 class Found(NamedTuple):
-    """The wanted solutions, with a row for each."""
+    """The wanted solutions, with a row for each. A loss is the model's, or NaN if that is rough."""
 
     thetas: Array
     penalties: Array
     gaps: Array
     edf: Array
+    losses: Array
 
 
 class Walk(NamedTuple):
@@ -52,9 +53,7 @@ def walk(terms: Terms, objective: Objective, options: Options, max_steps: Any, r
     exact, first = terms.model.least_squares, objective.expand(theta)
     lasting = exact and terms.l1_ratio is None and options.optimizer is None
     visitor = Visitor(objective, first, exact, lasting, options.optimizer, max_steps)
-    ladder = [options.slots]
-    while ladder[0] // _GROWTH >= _MIN_SLOTS:
-        ladder.insert(0, ladder[0] // _GROWTH)
+    ladder = _ladder(options.slots, len(terms.data.y))
 
     zero = jnp.zeros_like(theta[0])
     penalty, support = zero + jnp.inf, Support.empty(theta, ladder[0])
@@ -66,10 +65,16 @@ def walk(terms: Terms, objective: Objective, options: Options, max_steps: Any, r
             problem = objective.penalized(first, penalty)
             theta = problem.approach(theta, proximal_gradient(), _WARM_UP, True)
             at = begin(problem, theta, support) if lasting else at._replace(theta=theta)
-    found = Found(jnp.zeros((count, len(theta)), zero.dtype), *jnp.zeros((3, count), zero.dtype))
+    found = Found(jnp.zeros((count, len(theta)), zero.dtype), *jnp.zeros((4, count), zero.dtype))
     progress = Progress(jnp.int32(0), zero + jnp.inf, jnp.int32(0))
     state = Walk(Schedule.at(penalty, theta), found, progress, ~run)
     return _climb(terms, visitor, ladder, state, at, run)
+
+
+def _ladder(slots: int, rows: int) -> list[int]:
+    """The numbers of slots to try. One is just above `rows`, where an elastic net often ends."""
+    rungs = (int(min(slots, 1.25 * rows) * _GROWTH**power) for power in range(-4, 4))
+    return [*(rung for rung in rungs if _MIN_SLOTS <= rung <= slots / 2), slots]
 
 
 def _climb(
@@ -83,7 +88,8 @@ def _climb(
         edf = jnp.sum(at.support.used, dtype=at.theta.dtype)
         if terms.l1_ratio is not None:
             edf -= jnp.sum(at.support.root**2 @ at.support.take(problem.l2))
-        row = Found(at.theta, schedule.penalty, problem.gap(at.theta, at.grad), edf)
+        gap, (loss, rough) = problem.gap(at.theta, at.grad), problem.loss(at.theta, at.grad)
+        row = Found(at.theta, schedule.penalty, gap, edf, jnp.where(rough, jnp.nan, loss))
         found = jax.tree.map(lambda rows, new: rows.at[schedule.done].set(new), found, row)
         later = schedule.after(terms, visitor.objective, problem, at)
         schedule = jax.tree.map(lambda a, b: jnp.where(progress.rounds > 0, a, b), schedule, later)

@@ -68,6 +68,13 @@ def test_no_penalty_is_least_squares_even_when_ill_conditioned():
         assert_allclose(jstat.lasso(columns, y, 0.0).params, expected, tolerance)
 
 
+def test_a_nearly_exact_fit_has_an_accurate_deviance():
+    close = X[:, 0] + 1e-7 * y / y.std()
+    expected = sm.OLS(close, sm.add_constant(X)).fit()
+    fit = jstat.lasso(X, close, 0.0)
+    assert_allclose([fit.deviance, fit.loglik], [expected.ssr, expected.llf], 1e-7)
+
+
 def test_the_path():
     path = jstat.lasso_path(X, y)
     penalties = linear_model.lasso_path(X, y - y.mean())[0]
