@@ -8,7 +8,17 @@ import os
 
 import jax
 
-from jstat import bases, dist, inference, optim, regression, selection
+from jstat import (
+    bases,
+    classification,
+    dist,
+    inference,
+    kernels,
+    neural,
+    optim,
+    regression,
+    selection,
+)
 from jstat.core.result import FitError, Result, check
 from jstat.core.status import Status
 from jstat.inference.bounds.bound import cramer_rao
@@ -39,6 +49,7 @@ __all__ = [
     "anova",
     "bases",
     "check",
+    "classification",
     "cramer_rao",
     "dist",
     "fisher_information",
@@ -46,9 +57,11 @@ __all__ = [
     "gls",
     "inference",
     "iv",
+    "kernels",
     "lasso",
     "lasso_path",
     "mle",
+    "neural",
     "nls",
     "ols",
     "optim",

@@ -13,7 +13,7 @@ from jstat.core.precision import full_precision
 from jstat.core.rules import custom_jvp
 
 
-def implicit(condition: Callable[..., Array], x: Array, root: Array | None, *args: Any) -> Array:
+def implicit(condition: Callable[..., Array], x: Array, root: Any, *args: Any) -> Array:
     """Return `x`, with the derivatives that keep `condition(x, *args)` constant.
 
     That is dx = −H⁻¹ (∂condition/∂args) d(args), with H = ∂condition/∂x. It holds in forward and
@@ -23,14 +23,15 @@ def implicit(condition: Callable[..., Array], x: Array, root: Array | None, *arg
     Args:
         condition: The gradient of the loss, say. It must close over no traced value.
         x: The solution.
-        root: T with T Tᵀ = H⁻¹ at the solution, or None if `condition` acts elementwise.
+        root: T with T Tᵀ = H⁻¹ at the solution, or None if `condition` acts elementwise. For an
+            indefinite H it is a pytree whose `solve(product, v)` is H⁻¹v, given v ↦ Hv.
         *args: What the solution depends on.
     """
     return _implicit(condition, *lax.stop_gradient((x, root)), args)
 
 
 @functools.partial(custom_jvp, nondiff_argnums=(0,))
-def _implicit(condition: Callable[..., Array], x: Array, root: Array | None, args: Any) -> Array:
+def _implicit(condition: Callable[..., Array], x: Array, root: Any, args: Any) -> Array:
     return x
 
 
@@ -45,7 +46,9 @@ def _implicit_jvp(condition: Callable[..., Array], primals: Any, tangents: Any) 
         return jax.jvp(lambda x: condition(x, *args), (x,), (v,))[1]
 
     def solve(product: Callable[[Array], Array], v: Array) -> Array:
-        return v / product(jnp.ones_like(v)) if root is None else root @ (v @ root)
+        if root is None:
+            return v / product(jnp.ones_like(v))
+        return root.solve(product, v) if hasattr(root, "solve") else root @ (v @ root)
 
     # Higher derivatives see H move through `hessian_times`, though `root` is a constant.
     return x, -lax.custom_linear_solve(hessian_times, push, solve, symmetric=True)

@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array
 
 from jstat.core.inputs import as_numeric, check_choice, check_per_row, float_dtype
+from jstat.regression.classifier import Classifier
+from jstat.regression.labelled import NO_CLASS
 
 _CRITERIA = ("loo", "gcv", "fpe", "aic", "bic")
 
@@ -63,13 +65,13 @@ def as_static(candidates: Any, path: bool) -> tuple[Any, ...]:
 
 
 def row_losses(loss: Callable[..., Any] | None, path: bool = False) -> Callable[..., Array]:
-    """The user's loss, or the squared error, with a check that it has an entry for each row."""
+    """The user's loss, or the usual one, with a check that it has an entry for each row."""
     if loss is not None and not callable(loss):
         raise ValueError(f"loss must be a function of the fit and the data, not {loss!r}.")
 
     def judge(fit: Any, *data: Array) -> Array:
         n = len(data[0])
-        losses = jnp.asarray(_squared_error(fit, data, path) if loss is None else loss(fit, *data))
+        losses = jnp.asarray(_usual_loss(fit, data, path) if loss is None else loss(fit, *data))
         if losses.shape[int(path) :] != (n,):
             raise ValueError(
                 f"loss must give a value for each row, so shape ({f'm, {n}' if path else f'{n},'})"
@@ -102,7 +104,7 @@ def criterion_of(name: str, path: bool = False) -> Callable[..., Array]:
     return judge
 
 
-def _squared_error(fit: Any, data: tuple[Array, ...], path: bool) -> Array:
+def _usual_loss(fit: Any, data: tuple[Array, ...], path: bool) -> Array:
     if len(data) < 2 or not hasattr(fit, "predict"):
         raise ValueError("The default loss needs the data X, y and a fit with predict. Give loss.")
     predicted, y = fit.predict(data[0]), data[1]
@@ -111,5 +113,7 @@ def _squared_error(fit: Any, data: tuple[Array, ...], path: bool) -> Array:
             f"predict gives shape {jnp.shape(predicted)} for a y of shape {y.shape}. The two must "
             "agree, but for a first axis of candidates under path=True. Or give a loss."
         )
+    if isinstance(fit, Classifier):
+        return jnp.where(predicted == NO_CLASS, jnp.nan, predicted != y)
     errors = y - predicted
     return jnp.sum((errors * errors.conj()).real, axis=tuple(range(1 - y.ndim, 0)))

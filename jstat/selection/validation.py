@@ -96,7 +96,7 @@ def cross_validate(
         ordered: Whether to train only on earlier folds, for a time series. There are then K + 1
             blocks, and the first is never scored.
         loss: `loss(fit, *data)` gives a value for each row, `(n,)`. The default, for the data X and
-            y, is (y − `fit.predict(X)`)².
+            y, is (y − `fit.predict(X)`)², or for a classifier, whether the label is wrong.
         freq_weights: How often each row occurs, `(n,)`. Its copies share a fold. A row with weight
             0 may hold NaN, and takes no place in a fold.
         static: Whether the candidates are Python values, which may change the fit's shapes. Each

@@ -45,7 +45,7 @@ def properties(result, skip=()):
 
 
 def test_every_public_estimator_is_registered():
-    topics = ("inference", "regression", "selection")
+    topics = ("classification", "inference", "neural", "regression", "selection")
     names = jstat.__all__ + [f"{t}.{name}" for t in topics for name in getattr(jstat, t).__all__]
     public = {name for name in names if inspect.isfunction(operator.attrgetter(name)(jstat))}
     assert public - NOT_ESTIMATORS == {case.estimator for case in CASES.values()}

@@ -1,0 +1,3 @@
+"""Feed-forward and radial-basis networks."""
+
+__all__: list[str] = []

@@ -1,0 +1,95 @@
+"""The data of a classifier: rows with class labels, and the checks that all classifiers make."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jstat.core.control import replace_if
+from jstat.core.inputs import as_floats, check_count, check_per_row
+from jstat.core.labels import as_labels
+from jstat.core.record import Record, static
+from jstat.core.status import Fault, Status
+from jstat.inference.faults import row_checks
+from jstat.regression.data import as_matrix
+
+NO_CLASS = np.iinfo(np.int32).min
+_LIMIT = 2**24  # float32 holds every integer below this
+
+_NOT_WHOLE = Fault(
+    Status.INVALID_INPUT,
+    f"labels must be integers below {_LIMIT:,} in size. Use codes, as from pandas.factorize.",
+)
+_TOO_MANY = Fault(Status.INVALID_INPUT, "labels has more distinct values than `classes` says.")
+_EMPTY = Fault(
+    Status.DEGENERATE,
+    "class {index} is empty, counting the classes from 0 in the order of their labels. Give it "
+    "rows of positive weight, or give the number that have some as `classes`.",
+)
+
+
+class Labelled(Record):
+    """Rows, each in one of `count` classes, which are numbered in the order of their labels."""
+
+    X: Array
+    labels: Array
+    freq_weights: Array | None
+    count: int = static()
+
+    @classmethod
+    def of(cls, X: Any, labels: Any, freq_weights: Any, classes: int | None) -> Self:
+        """Convert the user's arguments and check their shapes. A vector X is one column."""
+        X, freq_weights = as_floats(X=X, freq_weights=freq_weights)
+        if X is None or not (X := as_matrix(X)).size:
+            raise ValueError("X is empty. Give at least one row and one column.")
+        check_per_row(len(X), {"freq_weights": freq_weights})
+        labels = as_labels("labels", labels, len(X))
+        if classes is None:
+            classes = _count(labels)
+        check_count("classes", classes)
+        if classes < 2:
+            raise ValueError(f"classes must be 2 or more, not {classes}.")
+        return cls(X, labels.astype(X.dtype), freq_weights, int(classes))
+
+    def counts(self) -> Array:
+        """How often each row occurs, `(n,)`."""
+        return jnp.ones_like(self.labels) if self.freq_weights is None else self.freq_weights
+
+    def classes(self) -> Array:
+        """The label of each class, `(K,)`. Labels that are all from 0 to K − 1 are its codes."""
+        labels = jnp.where(self.counts() != 0, lax.stop_gradient(self.labels), jnp.nan)
+        codes = jnp.arange(self.count, dtype=labels.dtype)
+
+        def distinct(labels: Array) -> Array:
+            def above(last: Array, _: None) -> tuple[Array, Array]:
+                return (jnp.min(jnp.where(labels > last, labels, _LIMIT)),) * 2
+
+            return lax.scan(above, codes[0] - _LIMIT, length=self.count)[1]
+
+        other = jnp.any((labels < 0) | (labels >= self.count))
+        return replace_if(other, codes, distinct, labels).astype(jnp.int32)
+
+    def members(self, classes: Array) -> Array:
+        """Which rows are in each of the `classes`, `(K, n)`. An absent row may be in none."""
+        return self.labels == classes[:, None].astype(self.labels.dtype)
+
+    def checks(self, classes: Array) -> dict[Fault, Array]:
+        """The faults that show before anything is solved."""
+        present, members = self.counts() != 0, self.members(classes)
+        whole = (self.labels == jnp.floor(self.labels)) & (jnp.abs(self.labels) < _LIMIT)
+        return row_checks(self.freq_weights, X=self.X, labels=self.labels) | {
+            _NOT_WHOLE: jnp.any(present & ~whole),
+            _TOO_MANY: jnp.any(present & ~jnp.any(members, axis=0)),
+            _EMPTY: ~jnp.any(members & present, axis=1),
+        }
+
+
+def _count(labels: Any) -> int:
+    if isinstance(labels, jax.core.Tracer):
+        raise ValueError("labels are traced, so their number must be given, as classes.")
+    distinct = np.unique(np.asarray(labels))
+    if np.any(np.isfinite(distinct) & (distinct != np.floor(distinct * 1.0))):
+        raise ValueError(_NOT_WHOLE.message)
+    return max(int(np.isfinite(distinct).sum()), 2)
