@@ -19,6 +19,7 @@ from jstat import (
     regression,
     selection,
 )
+from jstat.classification.margin.svm import svm
 from jstat.core.result import FitError, Result, check
 from jstat.core.status import Status
 from jstat.inference.bounds.bound import cramer_rao
@@ -71,5 +72,6 @@ __all__ = [
     "selection",
     "smoothing_spline",
     "study",
+    "svm",
     "t_test",
 ]

@@ -22,6 +22,9 @@ __all__ = ["Gaussian", "Kernel", "Linear", "Matern", "Polynomial"]
 _UNROLLED = 32
 _CPU_BLOCK_ENTRIES, _GPU_BLOCK_ENTRIES = 2**18, 2**25
 
+NON_FINITE = Fault(
+    Status.NON_FINITE, "The kernel gives NaN or infinity. Check it, and scale the columns of X."
+)
 _BAD_LENGTH = Fault(Status.INVALID_INPUT, "The kernel's length must be positive.")
 _BAD_POLYNOMIAL = Fault(
     Status.INVALID_INPUT, "The kernel's scale must be positive, and its offset 0 or more."
@@ -46,6 +49,10 @@ class Kernel(Record):
             )
         return _checked_matrix(self.suited_to(rows), rows, others)
 
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
     def suited_to(self, X: Array) -> "Kernel":
         """This kernel with its numbers as arrays of X's dtype. It raises if they do not fit X."""
         return self
@@ -57,6 +64,10 @@ class Kernel(Record):
     def matrix(self, X: Array, Z: Array) -> Array:
         """The kernel's matrix, with no checks."""
         raise NotImplementedError
+
+    def diagonal(self, X: Array) -> Array:
+        """k(x, x) for each row."""
+        return jax.vmap(lambda x: self.matrix(x[None], x[None])[0, 0])(X)
 
     def times(self, X: Array, Z: Array, coef: Array) -> Array:
         """`matrix(X, Z) @ coef`, in blocks of rows, so that no derivative keeps it whole either."""
@@ -122,7 +133,7 @@ class _Radial(Kernel):
     def _squares(self, X: Array, Z: Array, *, exact: bool) -> Array:
         """r². Unless it must be `exact`, it is off by rounding in the rows' squared lengths."""
         scale = jnp.broadcast_to(1 / self.length, X.shape[1:])
-        if len(scale) <= _UNROLLED:
+        if len(scale) <= (_UNROLLED if exact else _UNROLLED // 4):
             terms = (((x[:, None] - z) * s) ** 2 for x, z, s in zip(X.T, Z.T, scale, strict=True))
             return functools.reduce(jnp.add, terms)
         if exact:
@@ -168,7 +179,7 @@ class Matern(_Radial):
         return jnp.where(squares == 0, 1 - squares * (0, 1 / 2, 1 / 6)[order], value)
 
 
-class _Traced(Kernel):
+class Custom(Kernel):
     """A user's function. The arrays that it closed over are its numbers."""
 
     program: Program
@@ -179,8 +190,10 @@ class _Traced(Kernel):
         return jax.vmap(jax.vmap(self.program, (None, 0)), (0, None))(*rows).astype(X.dtype)
 
 
-def as_kernel(kernel: Kernel | Callable[[Array, Array], Any], X: Array) -> Kernel:
+def as_kernel(kernel: Kernel | Callable[[Array, Array], Any] | None, X: Array) -> Kernel:
     """The argument `kernel` of an estimator, ready for rows like those of X."""
+    if kernel is None:
+        return Linear()
     if isinstance(kernel, Kernel):
         return kernel.suited_to(X)
     if not callable(kernel) or isinstance(kernel, type):
@@ -192,7 +205,7 @@ def as_kernel(kernel: Kernel | Callable[[Array, Array], Any], X: Array) -> Kerne
     program = trace(kernel, row, row)
     if getattr(program.code.output, "shape", None) != ():
         raise ValueError(f"kernel must map two rows to one number, not to {program.code.output}.")
-    return _Traced(program, X.dtype)
+    return Custom(program, X.dtype)
 
 
 @compiled()

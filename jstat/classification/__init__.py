@@ -1,3 +1,5 @@
 """Classifiers. `lda` and `svm` are at the top level."""
 
-__all__: list[str] = []
+from jstat.classification.margin.least_squares import least_squares
+
+__all__ = ["least_squares"]

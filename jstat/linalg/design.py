@@ -32,6 +32,18 @@ def harmless(weights: Array, values: Array, limit: float | None = None) -> Array
     )
 
 
+def substituted(weights: Array, *arrays: Array) -> tuple[Array, ...]:
+    """The arrays, with a present row in place of each absent one that holds junk in any of them.
+
+    That suits a user's function, for which zeros might not be valid.
+    """
+    n, spare = len(weights), jnp.argmax(weights)
+    floats = (v.reshape(n, -1) for v in arrays if jnp.issubdtype(v.dtype, jnp.floating))
+    flags = (jnp.all(harmless(weights[:, None], v), axis=1) for v in floats)
+    keep = jnp.all(jnp.stack([jnp.ones(n, bool), *flags]), axis=0)
+    return tuple(jnp.where(keep, v.T, v[spare].T[..., None]).T for v in arrays)
+
+
 class Units(Record):
     """The change of variables z = (x − center) · scale, and what it does to coefficients.
 

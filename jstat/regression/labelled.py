@@ -13,6 +13,7 @@ from jstat.core.labels import as_labels
 from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status
 from jstat.inference.faults import row_checks
+from jstat.linalg.design import substituted
 from jstat.regression.data import as_matrix
 
 NO_CLASS = np.iinfo(np.int32).min
@@ -56,6 +57,10 @@ class Labelled(Record):
     def counts(self) -> Array:
         """How often each row occurs, `(n,)`."""
         return jnp.ones_like(self.labels) if self.freq_weights is None else self.freq_weights
+
+    def cleaned(self) -> Array:
+        """X, with a present row in place of each absent one that holds junk."""
+        return self.X if self.freq_weights is None else substituted(self.freq_weights, self.X)[0]
 
     def classes(self) -> Array:
         """The label of each class, `(K,)`. Labels that are all from 0 to K − 1 are its codes."""

@@ -15,7 +15,7 @@ from jstat.core.program import Program, trace
 from jstat.core.record import Record, static
 from jstat.core.result import Result
 from jstat.core.status import Fault, Status
-from jstat.linalg.design import harmless
+from jstat.linalg.design import substituted
 from jstat.selection.arguments import as_candidates, as_static
 
 Checks = dict[Fault, Array]
@@ -89,17 +89,8 @@ class Contest(Record):
         return cls(data, counts, candidates, (entry(one),), None, int(chunk))
 
     def cleaned(self) -> Self:
-        """This with a present row in place of each absent one that holds junk.
-
-        An ordinary absent row stays, because the derivative in its weight needs it.
-        """
-        n = len(self.counts)
-        floats = (v.reshape(n, -1) for v in self.data if jnp.issubdtype(v.dtype, jnp.floating))
-        flags = (jnp.all(harmless(self.counts[:, None], v), axis=1) for v in floats)
-        keep = jnp.all(jnp.stack([jnp.ones(n, bool), *flags]), axis=0)
-        spare = jnp.argmax(self.counts)
-        data = tuple(jnp.where(keep, v.T, v[spare].T[..., None]).T for v in self.data)
-        return dataclasses.replace(self, data=data)
+        """This with a present row in place of each absent one that holds junk."""
+        return dataclasses.replace(self, data=substituted(self.counts, *self.data))
 
     def scores(
         self, weights: Array, reduce: Callable[[Array], Array]

@@ -1,0 +1,122 @@
+"""The solution of one two-class machine. Nothing here is differentiable."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jstat.classification.margin.space import Space
+from jstat.core.control import replace_if
+from jstat.core.precision import eps
+from jstat.optim.box import Box, extremes, violation
+from jstat.optim.interior import interior_point
+from jstat.optim.pairs import exchange_pairs
+from jstat.optim.quadratic import pick
+from jstat.optim.support import largest
+
+
+class Task(NamedTuple):
+    """A machine to find.
+
+    Attributes:
+        y: ±1, or 0 for a row of another class.
+        bounds: The least and the greatest a = λy of each row, `(2, n)`.
+        ceiling: The Σλ at which to give up on a hard margin.
+        lengths: `Space.lengths`.
+    """
+
+    y: Array
+    bounds: Array
+    ceiling: Array
+    lengths: Array
+    tolerance: Array
+
+
+class Machine(NamedTuple):
+    """The coefficients, the residuals y − g(x), and their KKT violation and its allowance."""
+
+    a: Array
+    theta: Array
+    residuals: Array
+    violation: Array
+    allowed: Array
+
+
+def search(space: Space, task: Task, slots: int, max_steps: Any, run: Array) -> Machine:
+    """Solve, on at most `slots` rows at a time if there is a kernel."""
+    if space.kernel is None:
+        box = space.box(None, task.y, jnp.zeros_like(space.J), task.bounds)
+        a, theta, missed = interior_point(box, task.tolerance, run)
+        r, terms = box.residuals(a, theta)[0], jnp.sum(jnp.abs(theta))
+        allowed = jnp.maximum(task.tolerance, 16 * eps(a) * terms)
+    else:
+        a, r = _decompose(space, task, slots, max_steps, run)
+        theta, missed, allowed = space.J, violation(r, a, *task.bounds), _allowed(task, a)
+    level = _level(r, a, task.bounds)
+    return Machine(a, theta.at[0].add(level), r - level, jnp.maximum(missed, 0), allowed)
+
+
+def _level(r: Array, a: Array, bounds: Array) -> Array:
+    """The best intercept. If no row is free, it is the middle of those that are as good."""
+    rising, falling = extremes(r, a, *bounds)
+    return (jnp.max(rising) + jnp.min(falling)) / 2
+
+
+def _allowed(task: Task, a: Array) -> Array:
+    """The tolerance, or the rounding error in Ka if that is larger."""
+    terms = jnp.linalg.norm(a * task.lengths) * jnp.max(task.lengths * (a != 0))
+    return jnp.maximum(task.tolerance, 16 * eps(a) * terms)
+
+
+def _decompose(space: Space, task: Task, slots: int, max_steps: Any, run: Array) -> tuple[Any, ...]:
+    """Minimize over the worst violators with the others held, until there are none."""
+    fits = jnp.sum(task.bounds[1] > task.bounds[0]) <= slots
+
+    def improve(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        a, r, missed, rounds, _ = state
+        index = None if slots == len(a) else _violators(r, a, task.bounds, slots)
+        old, own = pick(a, index), pick(r, index)
+        box = space.box(index, own, jnp.sum(old)[None] - jnp.sum(a), pick(task.bounds, index, 1))
+        assert box.K is not None
+        assert space.kernel is not None
+        # While the rows outside are still to move, an exact minimum would be wasted.
+        goal = jnp.where(fits, 0, missed * jnp.minimum(missed, 0.1))
+        goal = jnp.maximum(goal, _allowed(task, a) / 2)
+        new, going = _minimize(box, old, goal, task._replace(lengths=pick(task.lengths, index)))
+        if index is None:
+            a, r = new, task.y - box.K @ new
+        else:
+            change = space.kernel.times(space.X, space.X[index], new - old)
+            a, r = a.at[index].set(new), r - change
+        going &= jnp.sum(jnp.abs(a)) < task.ceiling
+        return a, r, violation(r, a, *task.bounds), rounds + 1, going
+
+    def unfinished(state: tuple[Any, ...]) -> Array:
+        a, _, missed, rounds, going = state
+        return going & (missed > _allowed(task, a)) & (rounds < max_steps)
+
+    first = jnp.zeros_like(task.y), task.y, jnp.array(2, task.y.dtype), jnp.int32(0), run
+    return lax.while_loop(unfinished, improve, first)[:2]
+
+
+def _minimize(box: Box, a: Array, goal: Array, task: Task) -> tuple[Array, Array]:
+    """Go on from `a`, whose residuals are the box's target. It also says if it met the goal."""
+
+    def factored(box: Box) -> tuple[Array, Array]:
+        assert box.K is not None
+        exact, _, missed = interior_point(box._replace(target=box.target + box.K @ a), goal, True)
+        met = missed <= jnp.maximum(goal, _allowed(task, exact))
+        return jnp.where(jnp.isfinite(missed), exact, quick[0]), met
+
+    # By then the pairs have cost about as much as the interior point will.
+    quick = exchange_pairs(box, a, box.target, goal, 10 * len(a) + len(a) ** 2 // 50)
+    return replace_if(~quick[1], quick, factored, box)
+
+
+def _violators(r: Array, a: Array, bounds: Array, slots: int) -> Array:
+    """The rows that most want to rise, and as many that most want to fall."""
+    rising, falling = extremes(r - _level(r, a, bounds), a, *bounds)
+    last = jnp.where(bounds[1] > bounds[0], -1e30, -1e31)  # rows that take no part come last
+    ups = largest(jnp.maximum(rising, last), slots // 2)
+    downs = largest(jnp.maximum(-falling, last).at[ups].set(-jnp.inf), slots - slots // 2)
+    return jnp.concatenate([ups, downs])
