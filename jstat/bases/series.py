@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jstat.bases.columns import arguments, tabulate
 from jstat.core.compilation import compiled
+from jstat.core.derivatives import attach
 from jstat.core.result import Value, deliver
 from jstat.core.status import Fault, Status
 
@@ -97,7 +98,8 @@ def _legendre(x: Array, ends: Array, degree: int, derivative: int, constant: boo
 def _fourier(x: Array, period: Array, harmonics: int, derivative: int, constant: bool) -> Value:
     def row(x: Array, period: Array) -> Array:
         # The remainder is exact, so a large x costs the phase no digits.
-        turns = lax.rem(x, period) / period
+        # Its own derivative can miscount the cycles, so that comes from the plain ratio.
+        turns = attach(jnp.divide, lax.rem(x, period) / period, x, period)
         angles = turns * (2 * math.pi * np.arange(1, harmonics + 1)).astype(x.dtype)
         waves = jnp.stack([jnp.sin(angles), jnp.cos(angles)], axis=1)
         return jnp.pad(waves.ravel(), (1, 0), constant_values=1)

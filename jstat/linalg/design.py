@@ -141,7 +141,7 @@ class Design(Record):
         """
         total = jnp.sum(self.weights)
         mean, square = self.sum(lambda Z, weights: (Z @ weights / total, Z**2 @ weights / total))
-        variance = square - mean**2 * self.units.intercept
+        variance = (square - mean**2).at[0].set(0) if self.units.intercept else square
         return jnp.sqrt(jnp.where(variance > (16 * eps(total)) ** 2, variance, 1))
 
     def times(self, theta: Array) -> Array:

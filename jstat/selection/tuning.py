@@ -27,11 +27,16 @@ from jstat.selection.contest import Checks, Contest
 from jstat.selection.outcome import NO_SCORE, blame, refit_checks, settle
 from jstat.selection.splits import Splits
 
-_RATE = 0.1
+_ADAM = optax.adam(0.1, eps_root=1e-16)  # with no eps_root, a slope of 0 has a NaN derivative
 _BAD_INIT = Fault(
     Status.INVALID_INPUT,
     "init must be finite, and above 0 where it is to stay positive. For values of either sign, "
     "pass positive=False.",
+)
+_FLAT = Fault(
+    Status.DEGENERATE,
+    "The loss has no slope at init, as when a lasso's penalty leaves no coefficients, or the loss "
+    "counts errors. Start elsewhere, or give a smooth loss.",
 )
 _NO_SLOPE = Fault(
     Status.NON_FINITE, "Its gradient is NaN or infinite. The estimator and the loss must be smooth."
@@ -107,14 +112,16 @@ def tune(
         init: The first h: a number, an array, or any pytree of them.
         positive: Whether to descend in log h, which keeps h above 0 and makes each step a ratio.
             For some parts of h alone, give a pytree of booleans like `init`.
-        optimizer: Any optax optimizer. The default is `optax.adam(0.1)`.
+        optimizer: Any optax optimizer. The default is `optax.adam(0.1)`. It sees the loss in units
+            in which the steepest slope at `init` is 1.
         steps: How many steps to take.
         criterion: One of those of `choose`, to minimize in place of a cross-validated loss.
         folds: As for `cross_validate`, like the remaining options.
 
     Raises:
         FitError: With the status of the first fit on the way that failed, `NON_FINITE` for a loss
-            or a gradient that is, or `INVALID_INPUT` for bad weights, folds or `init`.
+            or a gradient that is, `INVALID_INPUT` for bad weights, folds or `init`, or `DEGENERATE`
+            if the loss is flat there.
 
     >>> import jstat
     >>> x, y = [1, 2, 3, 4, 5, 6], [2, 4, 5, 4, 3, 6]
@@ -133,17 +140,23 @@ def tune(
         judge, splits = criterion_of(criterion), None
     contest = Contest.of(estimator, judge, rows, init, whole=True)
     objective = _Objective(contest, splits, _as_flags(positive, init))
-    solver = optax.with_extra_args_support(optax.adam(_RATE) if optimizer is None else optimizer)
+    solver = optax.with_extra_args_support(_ADAM if optimizer is None else optimizer)
 
-    def update(objective: _Objective, free: Any, state: Any, value: Array, grad: Any) -> Any:
+    def update(objective: _Objective, unit: Array, free: Any, state: Any, found: Any) -> Any:
+        value, grad = jax.tree.map(lambda v: v / unit, found)
         changes, state = solver.update(
-            grad, state, free, value=value, grad=grad, value_fn=lambda at: _loss(at, objective)[0]
+            grad,
+            state,
+            free,
+            value=value,
+            grad=grad,
+            value_fn=lambda at: _loss(at, objective)[0] / unit,
         )
         return optax.apply_updates(free, changes), state
 
     start = trace(solver.init, init)
     value = jax.ShapeDtypeStruct((), rows[1].dtype)
-    step = trace(update, objective, init, start.code.output, value, init)
+    step = trace(update, objective, value, init, start.code.output, (value, init))
     return deliver(_tune(objective, start, step, int(steps)), check)
 
 
@@ -183,27 +196,32 @@ def _descend(
 ) -> tuple[Checks, dict[str, Any]]:
     @jax.checkpoint
     def advance(carry: tuple[Any, ...], _: None) -> tuple[tuple[Any, ...], Any]:
-        free, state, best, least = carry
+        free, state, unit, best, least = carry
         (value, faults), grad = jax.value_and_grad(_loss, has_aux=True)(free, objective)
         best = jax.tree.map(lambda new, old: jnp.where(value < least, new, old), free, best)
+        steepest = jnp.max(jnp.abs(ravel_pytree(grad)[0]))
+        unit = jnp.where(unit > 0, unit, jnp.where(steepest > 0, steepest, 1))
         carry = (
-            *step(objective, free, state, value, grad),
+            *step(objective, unit, free, state, (value, grad)),
+            unit,
             best,
             jnp.where(value < least, value, least),
         )
-        return carry, (value, faults, ~jnp.all(jnp.isfinite(ravel_pytree(grad)[0])))
+        return carry, (value, faults, steepest)
 
     free = objective.convert(jnp.log, objective.contest.candidates)
-    first = free, start(free), free, jnp.full((), jnp.inf, objective.contest.counts.dtype)
-    (_, _, best, least), (history, faults, steep) = lax.scan(advance, first, length=steps + 1)
+    zero = jnp.zeros((), objective.contest.counts.dtype)
+    first = free, start(free), zero, free, zero + jnp.inf
+    (*_, best, least), (history, faults, slopes) = lax.scan(advance, first, length=steps + 1)
 
     checks = jax.tree.map(lambda flags: flags[0], faults[0])
     checks = weight_checks(freq_weights=objective.contest.counts) | checks  # in their own order
     checks[_BAD_INIT] = ~jnp.all(jnp.isfinite(ravel_pytree(free)[0]))
     # All that follows the first failure fails too, and says nothing about the cause.
-    failures = faults[1] | {NO_SCORE: ~jnp.isfinite(history), _NO_SLOPE: steep}
+    failures = faults[1] | {NO_SCORE: ~jnp.isfinite(history), _NO_SLOPE: ~jnp.isfinite(slopes)}
     earliest = jnp.arange(steps + 1) == jnp.argmax(jnp.any(jnp.stack([*failures.values()]), axis=0))
     checks |= blame("The fit at step {index}", {f: at & earliest for f, at in failures.items()})
+    checks[_FLAT] = slopes[0] == 0
     contest = objective.at(best)
     fits = contest.refit(jnp.array(0))
     fields = {"best": contest.candidates, "score": least, "history": history, "fits": fits}

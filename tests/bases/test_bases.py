@@ -162,3 +162,8 @@ def test_bad_values_raise_or_give_nan(call, message):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_derivative_in_the_period_at_a_whole_number_of_cycles():
+    slope = jax.jit(jax.grad(lambda period: fourier(1.0, 1, period)[0]))(0.2)
+    assert_allclose(slope, -2 * np.pi / 0.2**2, 1e-12)

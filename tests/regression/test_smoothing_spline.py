@@ -173,6 +173,19 @@ def test_a_minimum_at_an_end_is_marked(y, edf, words):
     assert words in fit.summary()
 
 
+def test_small_weights_do_not_pull_gcv_to_interpolation():
+    generator = np.random.default_rng(3)
+    for weights in np.where(np.arange(N) == 5, 1e-3, 1), generator.uniform(size=N):
+        for y in generator.normal(np.sin(2 * EVEN), 0.3, (10, N)):
+            assert spline(EVEN, y, weights).edf < 30
+
+
+def test_integer_times_keep_their_digits_beside_float32_readings():
+    y, ones = Y.astype(np.float32), ONES.astype(np.float32)
+    late, early = (spline(start + np.arange(N), y, ones, ones) for start in (1_700_000_000, 0.0))
+    assert_allclose(late.edf, early.edf, 1e-9)
+
+
 def test_three_points_have_a_flat_gcv_and_get_the_line():
     for start in range(20):
         fit = spline(X[start : start + 3], Y[start : start + 3])

@@ -260,6 +260,23 @@ def test_tuning_with_a_line_search_reaches_the_minimum_and_compiles_once(compila
     assert not compilations
 
 
+def test_tuning_ignores_units_and_a_flat_direction_but_not_a_flat_loss():
+    def first(x, y, penalties, freq_weights):
+        return line(x, y, penalties[0], freq_weights=freq_weights)
+
+    @jax.jit
+    def tuned(unit):
+        def run(unit):
+            found = tune(first, x, SHRUNK * unit, init=np.ones(2), folds=0.3, steps=5)
+            return found.best, found.status
+
+        return jax.jvp(run, (unit,), (unit,), has_aux=True)
+
+    assert held_out_error(tuned(1.0)[0][0]) < held_out_error(1)
+    assert_allclose(tuned(1e-9)[:2], [tuned(1.0)[0], [0, 0]], atol=1e-12)
+    assert tuned(0.0)[2] == Status.DEGENERATE
+
+
 def test_a_fit_that_fails_on_the_way_is_reported():
     options = {"init": 0.25, "folds": 0.3, "positive": False}
     with pytest.raises(jstat.FitError, match="step 3 failed: The estimator's `ok`"):

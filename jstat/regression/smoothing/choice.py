@@ -15,6 +15,9 @@ from jstat.regression.smoothing.series import Layout, Series
 
 # GCV is searched from the straight line to this share of the way to interpolation, in df.
 _REACH = 0.99
+# GCV stands in for the leave-one-out error, and falls far below it where a few rows hold all the
+# residual df. So in choosing among minima, none counts as less than this share of that error.
+_TRUST = 0.75
 # A log freedom that is this near an end of its range is taken to be at it.
 _AT_AN_END = 1e-3
 
@@ -66,9 +69,10 @@ def by_df(series: Series, layout: Layout, df: Array) -> Choice:
 def by_gcv(series: Series, layout: Layout) -> Choice:
     """The freedom with the least GCV, between the line and near interpolation."""
 
-    def criterion(log_freedom: Array) -> Array:
-        _, rss, df_resid = _measures(series, jnp.exp(log_freedom))
-        return rss / total * (nobs / df_resid) ** 2
+    def criterion(log_freedom: Array) -> tuple[Array, Array]:
+        _, rss, df_resid, deleted = _measures(series, jnp.exp(log_freedom))
+        gcv = rss / total * (nobs / df_resid) ** 2
+        return jnp.maximum(gcv, _TRUST * deleted / total), gcv
 
     nobs, total = jnp.sum(series.counts), jnp.sum(series.weights)
     roughest = by_df(series, layout, 2 + _REACH * (jnp.minimum(layout.distinct, nobs) - 2))
@@ -100,7 +104,7 @@ def following_gcv(choice: Choice, series: Series, layout: Layout) -> Array:
     """The chosen freedom, as a smooth function of the series. At either end, it stays there."""
 
     def condition(ratio: Array, choice: Choice, series: Series, distinct: Array) -> Array:
-        (edf, rss, df_resid), (_, fall, loss) = jax.jvp(
+        (edf, rss, df_resid, _), (_, fall, loss, _) = jax.jvp(
             lambda ratio: _measures(series, ratio * choice.unit), (ratio,), (jnp.ones_like(ratio),)
         )
         nobs = jnp.sum(series.counts)
@@ -113,9 +117,12 @@ def following_gcv(choice: Choice, series: Series, layout: Layout) -> Array:
 
 
 @jax.jit
-def _measures(series: Series, freedom: Array) -> tuple[Array, Array, Array]:
-    fields = series.totals(*series.fitted(series.others(freedom)))
-    return fields["edf"], fields["rss"], fields["df_resid"]
+def _measures(series: Series, freedom: Array) -> tuple[Array, Array, Array, Array]:
+    """`edf`, `rss`, `df_resid`, and the sum of the squared leave-one-out errors."""
+    residuals, leverage, room = series.fitted(series.others(freedom))
+    fields = series.totals(residuals, leverage, room)
+    deleted = series.weights @ (residuals / jnp.where(room > 0, room, 1)) ** 2
+    return fields["edf"], fields["rss"], fields["df_resid"], deleted
 
 
 def _nearly_a_line(series: Series, layout: Layout) -> Array:

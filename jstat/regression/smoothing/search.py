@@ -59,24 +59,30 @@ def root(
 
 
 def minimum(
-    fn: Callable[[Array], Array], low: Array, high: Array, negligible: Callable[[Array], Array]
+    fn: Callable[[Array], tuple[Array, Array]],
+    low: Array,
+    high: Array,
+    negligible: Callable[[Array], Array],
 ) -> Point:
-    """The least value of a positive `fn`, or `low` with a height of −∞ if it is `negligible` there.
+    """Of the local minima of a positive value, the one with the least height.
 
-    Each dip in a grid of values is followed to a root of the slope, unless it cannot be the lowest.
+    `fn` gives a height, which is at least the value, and the value. Each dip in a grid of values is
+    followed to a root of the slope, unless it cannot be the lowest. If the value at `low` is
+    `negligible`, the answer is that, with a height of −∞.
     """
     steps = jnp.clip(jnp.nan_to_num(jnp.ceil((high - low) / _SPACING)), 2, _MAX_GRID - 1)
     spacing = (high - low) / steps
 
     def fill(i: Array, values: Array) -> Array:
-        return values.at[i].set(fn(low + i.astype(low.dtype) * spacing))
+        return values.at[i].set(fn(low + i.astype(low.dtype) * spacing)[1])
 
     blank = jnp.full(_MAX_GRID, jnp.nan, low.dtype)
     values = lax.fori_loop(0, steps.astype(int) + 1, fill, blank)
     shift, curvature, bounds = _dips(values)
 
     def with_slope(x: Array) -> tuple[Array, Array]:
-        return jax.jvp(fn, (x,), (jnp.ones_like(x),))
+        (height, _), (_, slope) = jax.jvp(fn, (x,), (jnp.ones_like(x),))
+        return height, slope
 
     def follow(state: tuple[Point, Array]) -> tuple[Point, Array]:
         best, bounds = state

@@ -52,8 +52,8 @@ _OUT_OF_RANGE = Fault(
 def smoothing_spline(
     x: ArrayLike,
     y: ArrayLike,
-    *,
     penalty: ArrayLike | None = None,
+    *,
     df: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     freq_weights: ArrayLike | None = None,
@@ -61,15 +61,16 @@ def smoothing_spline(
 ) -> SplineFit:
     """Minimize Σ w (y − f(x))² + λ ∫ f″², by the natural cubic spline with a knot at each x.
 
-    With neither `penalty` nor `df`, λ is the global minimum of GCV, between the straight line and
-    99% of the way to interpolation, in degrees of freedom. A minimum at an end sets `boundary`.
+    With neither `penalty` nor `df`, λ is the minimum of GCV, between the straight line and 99% of
+    the way to interpolation, in degrees of freedom. A minimum at an end sets `boundary`. Of several
+    it is the lowest, where none counts as less than 3/4 of its leave-one-out error.
     After a sort, time and memory are O(n).
 
     Every estimate is differentiable in `x`, `y`, both kinds of weight, `penalty` and `df`. The
     derivatives follow a λ that was chosen, by `df` or by GCV, as it moves with the data.
 
     Args:
-        x: The positions, `(n,)`, in any order and with any ties.
+        x: The positions, `(n,)`, in any order and with any ties. Integers count as float64.
         y: The response, `(n,)`.
         penalty: λ > 0, which is SciPy's `lam`. Infinity gives the least-squares line.
         df: The trace of the smoother matrix, from 2 up to, but not, the number of different x.
@@ -90,6 +91,7 @@ def smoothing_spline(
         raise ValueError("penalty and df each fix the smoothness. Give only one.")
     if x is None or y is None:
         raise ValueError(f"{'x' if x is None else 'y'} must be an array, not None.")
+    (x,) = as_floats(x=x)  # or integer times would be rounded to a float32 y's precision
     x, y, weights, freq_weights = as_floats(x=x, y=y, weights=weights, freq_weights=freq_weights)
     check_vector("x", x)
     check_per_row(len(x), {"y": y, "weights": weights, "freq_weights": freq_weights})

@@ -67,11 +67,12 @@ class Schedule(NamedTuple):
         push = support.take(problem.l1 * jnp.sign(at.theta) + problem.l2 * at.theta)
         drift = support.solve(push)  # how θ falls with the logarithm of the penalty
         low = jnp.where(excess > 0, penalty, self.low)
-        high = jnp.where(excess > 0, self.high, jnp.where(jnp.isinf(penalty), self.top, penalty))
+        high = jnp.where(excess > 0, self.high, penalty)
         newton = jnp.where(push @ drift > 0, penalty * (1 + penalty * excess / (push @ drift)), 0)
         newton = jnp.maximum(newton, 0)
-        # Only a ridge can need more than the top penalty.
-        high = jnp.where(high > low, high, jnp.inf)
+        if not terms.model.least_squares:  # with no penalty at all, the data may be separated
+            least = 0.01 * jnp.minimum(penalty, self.top)
+            newton = jnp.maximum(newton, jnp.where(least > eps(least) * self.top, least, 0))
         middle = jnp.where(jnp.isinf(high), 2 * low, (jnp.maximum(low, 0) + high) / 2)
         rounding = jnp.abs(drift) @ support.take(problem.noise(at.theta))
         met = jnp.where(penalty == 0, excess <= 0, jnp.abs(penalty * excess) <= rounding)

@@ -31,7 +31,8 @@ _ENDS = (
     Fault(
         Status.SEPARATED,
         "The response is separated by the intercept or by columns with little or no penalty, so "
-        "the estimates run to infinity. Check that y varies, and raise the penalty.",
+        "the estimates run to infinity. Check that y varies, and raise the penalty or lower the "
+        "radius.",
     ),
     not_converged("The columns may be too nearly collinear for this dtype and so small a penalty."),
 )
@@ -42,12 +43,13 @@ _CRAMPED = Fault(
 
 
 class Constants(NamedTuple):
-    """What the solver found: the units, each solution and its penalty, and the null model."""
+    """What the solver found: the units, each solution and its penalty, and the null model's."""
 
     units: Units
     thetas: Array
     penalties: Array
     null: Array
+    top: Array
 
 
 def solve(options: Options, terms: Terms, max_steps: Array) -> Solved:
@@ -74,13 +76,13 @@ def solve(options: Options, terms: Terms, max_steps: Array) -> Solved:
         diagnose(checks),
         fields
         | {"penalty": penalties, "edf": edf, "duality_gap": gaps * objective.unit * objective.unit},
-        Constants(design.units, thetas, penalties, end.schedule.null),
+        Constants(design.units, thetas, penalties, end.schedule.null, end.schedule.top),
     )
 
 
 def formula(options: Options, terms: Terms, constants: Constants) -> dict[str, Array]:
     """The same estimates, for their derivatives, which hold each support and its signs fixed."""
-    units, thetas, penalties, null = constants
+    units, thetas, penalties, null, _ = constants
     shares, total = terms.data.shares()
     design = Design.in_units(terms.data.X, shares, units)
     objective = Objective.of(terms, design, options.formed)
@@ -90,7 +92,7 @@ def formula(options: Options, terms: Terms, constants: Constants) -> dict[str, A
         slope = objective.likelihood.gradient(_moving(options, objective, null, None)[0])
         free, rates = objective.rates == 0, reach_rates(terms, objective)
         top = jnp.max(jnp.where(free, 0, jnp.abs(slope) / jnp.where(free, 1, rates)))
-        penalties *= jnp.where(constants.penalties[0] == 1, 1, top)
+        penalties *= jnp.where(constants.top > 0, top, 1)
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def one(found: tuple[Array, Array]) -> tuple[Array, Array, Array]:

@@ -41,12 +41,14 @@ class Visitor(NamedTuple):
 
     Attributes:
         first: The model about the start.
+        scale: What a unit of each coefficient does to the linear predictor, free of units.
         exact: Whether that is the loss itself, as in least squares.
         lasting: Whether the penalty leaves its Hessian alone too, so one factor serves all visits.
     """
 
     objective: Objective
     first: Quadratic
+    scale: Array
     exact: bool
     lasting: bool
     optimizer: Proximal | None
@@ -59,14 +61,15 @@ class Visitor(NamedTuple):
         problem, start = self._prepare(penalty, last, progress.rounds > 0)
         at = settle(problem, start, jnp.minimum(_PATIENCE, self.max_steps - progress.rounds))
 
-        scale = jnp.sqrt(self.first.hessian.diagonal) / self.first.spread.clip(eps(penalty, 4))
-        moves = jnp.abs(at.theta - last.theta) * scale
-        move = jnp.sum(moves) / (1 + jnp.abs(at.theta) @ scale)
+        moves = jnp.abs(at.theta - last.theta) * self.scale
+        move = jnp.sum(moves) / (1 + jnp.abs(at.theta) @ self.scale)
         # Newton's steps shrink until rounding stops them.
         near = (move <= eps(move, 0.5)) | ((move <= eps(move, 0.25)) & (move >= progress.move))
         if self.exact:
             near |= at.support.inflation(problem) < eps(move, -0.4)
-        certified = problem.gap(at.theta, at.grad) <= eps(move, 0.5) * self.first.spread**2
+        size = (self.first if self.exact else problem).spread ** 2 + problem.l1 @ jnp.abs(at.theta)
+        rounding = 2 * problem.noise(at.theta) @ jnp.abs(at.theta)
+        certified = problem.gap(at.theta, at.grad) <= eps(move, 0.5) * size + rounding
         converged = near & certified & (at.outcome == SETTLED)
 
         rounds = jnp.where(converged, 0, progress.rounds + at.rounds)
@@ -74,7 +77,7 @@ class Visitor(NamedTuple):
         status = jnp.where(at.outcome == SINGULAR, Status.RANK_DEFICIENT.value, status)
         if not self.exact:
             status = jnp.where(_runs_away(problem, at, moves), Status.SEPARATED.value, status)
-            at = at._replace(theta=_damp(self.objective, problem, at.theta, converged))
+            at = at._replace(theta=damp(self.objective, problem, at.theta, converged))
         return problem, at, Progress(rounds, jnp.where(converged, jnp.inf, move), status)
 
     def _prepare(self, penalty: Array, last: Iterate, again: Array) -> tuple[Quadratic, Iterate]:
@@ -105,7 +108,7 @@ class Visitor(NamedTuple):
         return problem, begin(problem, theta, last.support)
 
 
-def _damp(objective: Objective, problem: Quadratic, theta: Array, converged: Array) -> Array:
+def damp(objective: Objective, problem: Quadratic, theta: Array, converged: Any) -> Array:
     """Halve the step to θ until it does no harm."""
 
     def value(theta: Array) -> Array:

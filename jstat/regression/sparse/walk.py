@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.core.control import replace_if
+from jstat.core.precision import eps
 from jstat.optim.active_set import FULL, SETTLED, Iterate, begin
 from jstat.optim.proximal import Proximal, proximal_gradient
 from jstat.optim.support import Support
 from jstat.regression.sparse.objective import Objective, Terms
 from jstat.regression.sparse.schedule import Schedule
-from jstat.regression.sparse.visit import Progress, Visitor
+from jstat.regression.sparse.visit import Progress, Visitor, damp
 
 # Up to this many coefficients, a few steps of proximal gradient find most supports.
 _SMALL, _WARM_UP = 64, 10
@@ -52,7 +53,11 @@ def walk(terms: Terms, objective: Objective, options: Options, max_steps: Any, r
     theta, count = objective.start(), 1 if terms.penalties is None else len(terms.penalties)
     exact, first = terms.model.least_squares, objective.expand(theta)
     lasting = exact and terms.l1_ratio is None and options.optimizer is None
-    visitor = Visitor(objective, first, exact, lasting, options.optimizer, max_steps)
+    if exact:
+        scale = jnp.sqrt(first.hessian.diagonal) / first.spread.clip(eps(theta, 4))
+    else:
+        scale = objective.likelihood.design.deviations()
+    visitor = Visitor(objective, first, scale, exact, lasting, options.optimizer, max_steps)
     ladder = _ladder(options.slots, len(terms.data.y))
 
     zero = jnp.zeros_like(theta[0])
@@ -64,6 +69,7 @@ def walk(terms: Terms, objective: Objective, options: Options, max_steps: Any, r
         if options.optimizer is None:
             problem = objective.penalized(first, penalty)
             theta = problem.approach(theta, proximal_gradient(), _WARM_UP, True)
+            theta = theta if exact else damp(objective, problem, theta, False)
             at = begin(problem, theta, support) if lasting else at._replace(theta=theta)
     found = Found(jnp.zeros((count, len(theta)), zero.dtype), *jnp.zeros((4, count), zero.dtype))
     progress = Progress(jnp.int32(0), zero + jnp.inf, jnp.int32(0))

@@ -236,6 +236,29 @@ def test_wide_log_linear_paths(family):
     assert_allclose(path.loglik[2], law.loglike(y, mean[2], scale=scale), 1e-10)
 
 
+@pytest.mark.parametrize(("dtype", "mean"), [(np.float32, 1e4), (np.float64, 1e9)])
+def test_log_linear_fits_that_start_far_away(dtype, mean):
+    rare = np.column_stack([np.ones(200), np.arange(200) == 0]).astype(dtype)
+    counts, options = rare @ np.array([mean, 200 * mean], dtype), {"intercept": False}
+    fit = jstat.lasso(rare, counts, 0.01, family="poisson", **options)
+    assert_allclose(fit.coef, np.log([mean, (201 * mean - 2) / mean]), 100 * np.finfo(dtype).eps)
+
+
+def test_a_radius_binds_on_separated_data_and_on_a_ridge_in_any_units():
+    fit = jstat.lasso([-2, -1, 1, 2], [0, 0, 1, 1], radius=5.0, family="binomial")
+    assert_allclose(fit.params, [0, 5], atol=1e-10)
+    for unit in 1e-6, 1, 1e6:
+        fit = jstat.lasso(X, y * unit, radius=unit**2, l1_ratio=0.0)
+        assert_allclose(np.sum(np.square(fit.coef)) / 2, unit**2, 1e-10)
+
+
+def test_the_derivative_of_a_default_path_follows_its_penalties():
+    def slope(y):
+        return jstat.lasso_path([1, 1, -1, -1], y, count=2, ratio=0.5).coef[1, 0]
+
+    assert_allclose(8 * jax.jit(jax.grad(slope))(np.array([2.0, 0, 0, -2])), [1, 1, -1, -1])
+
+
 def test_failures_are_named():
     with pytest.raises(jstat.FitError, match="not determined"):
         jstat.lasso(X[:, [0, *range(9)]], y, 0.0)
