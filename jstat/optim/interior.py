@@ -12,7 +12,7 @@ from jax import Array, lax
 from jstat.core.precision import eps
 from jstat.optim.box import Box, violation
 
-_MAX_STEPS = 200
+_MAX_STEPS, _TRIES = 200, 6
 _TO_BOUNDARY = 0.995
 
 
@@ -96,13 +96,22 @@ def _land(box: Box, point: _Point, held: Array) -> tuple[Array, Array, Array]:
     """Put the `held` rows on their bounds, and solve for the others."""
     free = ~held[0] & ~held[1] & (box.high > box.low)
     a = jnp.where(free, _position(box, point), jnp.where(held[0], box.low, box.high))
-    saddle = box.saddle(jnp.where(free, box.stiffness(a), 0))
 
-    def refine(_: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
-        return jax.tree.map(jnp.add, at, saddle.step(*box.residuals(*at)))
+    def solve(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        a, theta, _, tries = state
+        inside = (a > box.low) & (a < box.high)
+        saddle = box.saddle(jnp.where(inside, box.stiffness(a), 0))
 
-    a, theta = lax.fori_loop(0, 3, refine, (a, point.theta))
-    a = jnp.clip(a, box.low, box.high)
+        def refine(_: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
+            return jax.tree.map(jnp.add, at, saddle.step(*box.residuals(*at)))
+
+        a, theta = lax.fori_loop(0, 3, refine, (a, theta))
+        clipped = jnp.clip(a, box.low, box.high)
+        return clipped, theta, jnp.any((a < box.low) | (a > box.high)), tries + 1
+
+    # With ties, a row can be on its bound and on the margin too, and look free until it is solved.
+    first = a, point.theta, True, 0
+    a, theta, *_ = lax.while_loop(lambda state: state[2] & (state[3] < _TRIES), solve, first)
     r, s = box.residuals(a, theta)
     feasible = jnp.abs(s) <= eps(a, 0.75) * (jnp.abs(box.Z) @ jnp.abs(a) + jnp.abs(box.balance))
     return a, theta, jnp.where(jnp.all(feasible), violation(r, a, box.low, box.high), jnp.inf)

@@ -27,6 +27,7 @@ class Task(NamedTuple):
         small: The size of the eager call, and of each member of the batch.
         large: The size of the large fit and of the gradient.
         differentiable: Whether to time the gradient.
+        agree: Whether two tuples of answers agree, if that is not for `close` to say.
     """
 
     draw: Callable[[np.random.Generator, int, int], tuple[Any, ...]]
@@ -35,6 +36,7 @@ class Task(NamedTuple):
     small: Size = (200, 5)
     large: Size = (500_000, 50)
     differentiable: bool = True
+    agree: Callable[[Any, Any], bool] | None = None
 
 
 def rows(tasks: dict[str, Task]) -> dict[str, Callable[[Namespace], Row]]:
@@ -96,7 +98,7 @@ def _draw(task: Task, size: Size, options: Namespace, count: int = 1) -> tuple[l
 def _single(task: Task, size: Size, options: Namespace) -> Row:
     (data,), label = _draw(task, size, options)
     peers = {name: Contender(functools.partial(fit, *data)) for name, fit in task.peers.items()}
-    return Row(label, Contender(lambda: task.ours(*data)), lambda: peers, close)
+    return Row(label, Contender(lambda: task.ours(*data)), lambda: peers, task.agree or close)
 
 
 def _batch(task: Task, options: Namespace) -> Row:
@@ -107,7 +109,8 @@ def _batch(task: Task, options: Namespace) -> Row:
         return Contender(lambda: [fit(*data) for data in datasets[:_PEER_FITS]], _PEER_FITS)
 
     def agree(ours: Any, theirs: Any) -> bool:
-        return all(close([v[i] for v in ours], answers) for i, answers in enumerate(theirs))
+        same = task.agree or close
+        return all(same([v[i] for v in ours], answers) for i, answers in enumerate(theirs))
 
     peers = {f"{name}, in a loop": loop(fit) for name, fit in task.peers.items()}
     return Row(label, Contender(lambda: fits(*batch), _BATCH), lambda: peers, agree)

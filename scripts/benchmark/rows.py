@@ -15,6 +15,7 @@ import shrinkage
 import smoothing
 import sparse
 import studies
+import support_vectors
 from harness import run_row
 
 ROWS = {
@@ -28,6 +29,7 @@ ROWS = {
     **shrinkage.ROWS,
     **sparse.ROWS,
     **smoothing.ROWS,
+    **support_vectors.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,

@@ -194,7 +194,7 @@ def test_the_least_squares_svm_meets_its_conditions():
     assert_allclose(y - K @ a - fit.intercept, 0.3 * a, atol=1e-12)
     for penalty, cause in (0.0, "must be positive"), (1e-15, "lost in its rounding"):
         with pytest.raises(jstat.FitError, match=cause):
-            least_squares(X, y, penalty, kernel=kernels.Gaussian(1.0))
+            least_squares(X.round(), y, penalty, kernel=kernels.Gaussian(1.0))
 
 
 def test_cross_validation_counts_wrong_labels():

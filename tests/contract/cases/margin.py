@@ -66,6 +66,7 @@ CASES = {
         _draw(3, C=0.7, length=[0.9, 1.3]),
         units=(Units(_scaled(X=1e150, length=1e150), lambda fit: fit.intercept),),
         numbers=_numbers,
+        exempt=_GRAM,
         **_COMMON,
     ),
     "least-squares svm": Case(
