@@ -19,6 +19,7 @@ from jstat import (
     regression,
     selection,
 )
+from jstat.classification.gaussian.discriminant import lda
 from jstat.classification.margin.svm import svm
 from jstat.core.result import FitError, Result, check
 from jstat.core.status import Status
@@ -61,6 +62,7 @@ __all__ = [
     "kernels",
     "lasso",
     "lasso_path",
+    "lda",
     "mle",
     "neural",
     "nls",

@@ -54,8 +54,23 @@ def factor(
     `first` is that matrix, which the caller forms in the same pass as its other sums. The last
     few columns may be `responses`, whose remainders count unless they are rounding error itself.
     """
+
+    def products(basis: Array) -> Array:
+        return design.sum(lambda Z, *rest: gram(basis.T @ Z, weigh(Z, *rest)), *per_row)
+
+    return factor_of(first, design.units.offsets**2 * first[0, 0], products, responses)
+
+
+def factor_of(
+    first: Array, centring: Array, products: Callable[[Array], Array], responses: int = 0
+) -> Factor:
+    """`factor` for any sum of products H, which is `first`.
+
+    `products(T)` forms TᵀHT afresh from the rows, and `centring` is what centring took from the
+    diagonal of H.
+    """
     # A column's rounding noise follows its size before centring.
-    noise = eps(first, 0.8) * jnp.sqrt(diagonal(first) + design.units.offsets**2 * first[0, 0])
+    noise = eps(first, 0.8) * jnp.sqrt(diagonal(first) + centring)
     caution = jnp.where(jnp.arange(len(first)) < len(first) - responses, 1, 4 * eps(first, 0.2))
 
     def orthonormalize(product: Array, floor: Array) -> _Pass:
@@ -67,8 +82,8 @@ def factor(
         return _Pass(root, ~resolved, ~jnp.all(settled | ~jnp.isfinite(squares)), jnp.array(1))
 
     def again(last: _Pass) -> _Pass:
-        product = design.sum(lambda Z, *rest: gram(last.basis.T @ Z, weigh(Z, *rest)), *per_row)
-        new, number = orthonormalize(product, noise @ jnp.abs(last.basis)), last.number + 1
+        new = orthonormalize(products(last.basis), noise @ jnp.abs(last.basis))
+        number = last.number + 1
         return _Pass(
             last.basis @ new.basis, new.aliased, new.rough & (number < _MAX_PASSES), number
         )

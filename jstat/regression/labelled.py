@@ -80,6 +80,15 @@ class Labelled(Record):
         """Which rows are in each of the `classes`, `(K, n)`. An absent row may be in none."""
         return self.labels == classes[:, None].astype(self.labels.dtype)
 
+    def codes(self, classes: Array) -> Array:
+        """Each row's position among the `classes`, `(n,)`. It is 0 for a row that is in none."""
+        positions = jnp.arange(self.count, dtype=jnp.int32)[:, None]
+        return jnp.max(jnp.where(self.members(classes), positions, 0), axis=0)
+
+    def sizes(self, classes: Array) -> Array:
+        """How many rows each of the `classes` has, counting frequency weights, `(K,)`."""
+        return jnp.sum(jnp.where(self.members(classes), self.counts(), 0), axis=1)
+
     def checks(self, classes: Array) -> dict[Fault, Array]:
         """The faults that show before anything is solved."""
         present, members = self.counts() != 0, self.members(classes)

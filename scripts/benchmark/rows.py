@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+import classifiers
 import fits
 import gamma_study
 import generalized
@@ -30,6 +31,7 @@ ROWS = {
     **sparse.ROWS,
     **smoothing.ROWS,
     **support_vectors.ROWS,
+    **classifiers.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,

@@ -1,0 +1,1 @@
+"""Discriminant analysis: a Gaussian law for each class, and Bayes' rule."""

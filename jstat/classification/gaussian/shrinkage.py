@@ -1,0 +1,68 @@
+"""The diagonal toward which a covariance shrinks, and the amount that Ledoit and Wolf choose."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jstat.classification.gaussian.rows import Rows
+from jstat.core.precision import eps
+from jstat.linalg.cholesky import diagonal
+
+
+class Variances(NamedTuple):
+    """The variances of the columns. One that is only rounding error is 0.
+
+    Attributes:
+        own: Within each class, `(K, p)`.
+        pooled: Their weighted mean, `(p,)`.
+        between: That of the classes' means, `(p,)`.
+    """
+
+    own: Array
+    pooled: Array
+    between: Array
+
+    @classmethod
+    def of(cls, rows: Rows, excess: Array, variances: Array) -> Self:
+        centers, shares = rows.origin.centers, rows.shares
+        floor = (eps(centers, 0.8) * centers) ** 2
+        own = jnp.where(variances > floor, variances, 0)
+        means = (centers - centers[0]) + excess
+        between = shares @ (means - shares @ means) ** 2
+        return cls(own, shares @ own, jnp.where(between > shares @ floor, between, 0))
+
+    @property
+    def constant(self) -> Array:
+        """Which columns have one value in all the rows."""
+        return self.pooled + self.between == 0
+
+    def pooled_target(self, amounts: Array) -> Array:
+        """The sum of the classes' variances, each times its entry of `amounts`, `(p,)`."""
+        return jnp.where(self.pooled > 0, amounts @ self.own, jnp.sum(amounts) * self.between)
+
+    def own_targets(self) -> Array:
+        """Each class's variances, `(K, p)`. In place of 0 is the narrowest that is not."""
+        wider = jnp.where(self.pooled > 0, self.pooled, self.between)
+        return jnp.where(self.own > 0, self.own, wider)
+
+
+def ledoit_wolf(rows: Rows, sizes: Array) -> Array:
+    """For each class, the variance of its correlation matrix over its squared distance from I.
+
+    That is at most 1, and counts only the columns that vary in the class.
+    """
+    excess, cov = rows.moments()
+    variances = Variances.of(rows, excess, jax.vmap(diagonal)(cov)).own
+    scales = jnp.where(variances > 0, jax.lax.rsqrt(jnp.where(variances > 0, variances, 1)), 0)
+
+    def fourth_moment(R: Array, weights: Array, code: Array) -> Array:
+        lengths = jnp.sum(((R.T - excess[code]) * scales[code]) ** 2, axis=1)
+        return (weights * lengths) @ lengths
+
+    squares = (cov * scales[:, None] * scales[:, :, None]) ** 2
+    noise = (rows.sum_by_class(fourth_moment) - jnp.sum(squares, axis=(1, 2))) / sizes
+    distance = jnp.sum(jnp.where(jnp.eye(len(cov[0]), dtype=bool), 0, squares), axis=(1, 2))
+    partial = (noise < distance) & (distance > 0)
+    return jnp.where(partial, jnp.maximum(noise, 0) / jnp.where(partial, distance, 1), 1)
