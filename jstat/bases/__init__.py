@@ -4,7 +4,8 @@ Each maps x, of any shape, to one more axis of columns, in the dtype of x. The c
 of their span unless `constant=True`, since `ols` and `glm` add an intercept.
 """
 
+from jstat.bases.lagged import lags
 from jstat.bases.series import fourier, legendre
 from jstat.bases.splines import bspline
 
-__all__ = ["bspline", "fourier", "legendre"]
+__all__ = ["bspline", "fourier", "lags", "legendre"]

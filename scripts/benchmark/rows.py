@@ -11,6 +11,7 @@ import lasso_study
 import laws
 import likelihood
 import linear
+import networks
 import nonlinear
 import shrinkage
 import smoothing
@@ -32,6 +33,7 @@ ROWS = {
     **smoothing.ROWS,
     **support_vectors.ROWS,
     **classifiers.ROWS,
+    **networks.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,
