@@ -41,6 +41,10 @@ class Box(NamedTuple):
         return Saddle.of(self.K, self.Z, self.J, W)
 
 
+def is_free(a: Array, low: Array, high: Array) -> Array:
+    return (a > low) & (a < high)
+
+
 def extremes(r: Array, a: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """The residuals of the rows that may rise, and of those that may fall. Others get ∓∞.
 

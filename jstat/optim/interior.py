@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.core.precision import eps
-from jstat.optim.box import Box, violation
+from jstat.optim.box import Box, is_free, violation
 
 _MAX_STEPS, _TRIES = 200, 6
 _TO_BOUNDARY = 0.995
@@ -99,8 +99,7 @@ def _land(box: Box, point: _Point, held: Array) -> tuple[Array, Array, Array]:
 
     def solve(state: tuple[Any, ...]) -> tuple[Any, ...]:
         a, theta, _, tries = state
-        inside = (a > box.low) & (a < box.high)
-        saddle = box.saddle(jnp.where(inside, box.stiffness(a), 0))
+        saddle = box.saddle(jnp.where(is_free(a, box.low, box.high), box.stiffness(a), 0))
 
         def refine(_: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
             return jax.tree.map(jnp.add, at, saddle.step(*box.residuals(*at)))

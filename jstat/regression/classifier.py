@@ -1,5 +1,7 @@
 """What the results of all classifiers share."""
 
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -32,13 +34,17 @@ class Classifier(Result):
         """The number of columns of X."""
         raise NotImplementedError
 
+    def _rule(self) -> Self:
+        """This without any field that the scores do not need, and whose derivative is costly."""
+        return self
+
     def _scores(self, X: Array) -> Array:
         """The scores under one fit, `(n, K)`."""
         raise NotImplementedError
 
     @per_fit
     def _decision_function(self, X: Array) -> Array:
-        scores = guard(self.ok, type(self)._scores, self, X)
+        scores = guard(self.ok, type(self)._scores, self._rule(), X)
         return scores[:, 1] - scores[:, 0] if len(self.classes) == 2 else scores
 
     @per_fit
@@ -57,4 +63,4 @@ class ProbabilisticClassifier(Classifier):
 
     @per_fit
     def _predict_proba(self, X: Array) -> Array:
-        return guard(self.ok, lambda fit, X: jax.nn.softmax(fit._scores(X)), self, X)
+        return guard(self.ok, lambda fit, X: jax.nn.softmax(fit._scores(X)), self._rule(), X)

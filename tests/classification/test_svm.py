@@ -152,11 +152,13 @@ def test_working_sets_a_users_kernel_and_the_derivative_in_what_it_closes_over()
 
         return jax.jvp(fit, (gamma,), (1.0,))
 
-    fit, slope = fitted(0.2)
-    assert violation(fit, X, y, 3.0, pairwise.rbf_kernel(X, gamma=0.2)) < 1e-12
-    up, down = (fitted(0.2 + h)[0].intercept for h in (1e-5, -1e-5))
-    assert_allclose(slope.intercept, (up - down) / 2e-5, 1e-6)
-    crowded, slope = fitted(20.0)  # more rows are on the margin than the working set holds
+    for gamma in 0.2, 1.5:  # the second has more free rows than one working set holds
+        fit, slope = fitted(gamma)
+        assert violation(fit, X, y, 3.0, pairwise.rbf_kernel(X, gamma=gamma)) < 1e-12
+        assert (np.sum((fit.dual_coef != 0) & (abs(fit.dual_coef) < 3)) > 16) == (gamma > 1)
+        up, down = (fitted(gamma + h)[0].intercept for h in (1e-5, -1e-5))
+        assert_allclose(slope.intercept, (up - down) / 2e-5, 1e-6)
+    crowded, slope = fitted(20.0)
     assert crowded.ok
     assert np.isnan(slope.intercept)
 
@@ -167,11 +169,11 @@ def test_more_columns_than_rows():
 
 
 def test_large_fits_and_their_gradients_keep_no_matrix_of_all_the_rows():
-    def total(X, labels):
+    def total(X, labels):  # such a matrix would take 20 GB
         return jstat.svm(X, labels, classes=2, kernel=kernels.Gaussian(3.0)).objective
 
     traced = jax.jit(jax.grad(total)).trace(np.ones((50_000, 20)), np.ones(50_000))
-    assert largest_array(traced.jaxpr.jaxpr) < 40e6
+    assert largest_array(traced.jaxpr.jaxpr) < 400e6
 
 
 def test_least_squares_is_a_ridge_on_signs_or_points_as_the_discriminant_does():

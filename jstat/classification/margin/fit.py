@@ -1,6 +1,7 @@
 """The results of the classifiers that are expansions in a kernel."""
 
-from typing import Any
+import dataclasses
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -87,6 +88,9 @@ class SVMFit(Expansion):
         )
         return f"{self._heading('Support vector machine')}\n\n{rows}"
 
+    def _rule(self) -> Self:
+        return dataclasses.replace(self, margin=self.intercept, objective=self.intercept)
+
     def _scores(self, X: Array) -> Array:
         if len(self.classes) == 2:
             return super()._scores(X)
@@ -98,4 +102,4 @@ class SVMFit(Expansion):
 
     @per_fit
     def _pairwise(self, X: Array) -> Array:
-        return guard(self.ok, Expansion._values, self, X)
+        return guard(self.ok, Expansion._values, self._rule(), X)

@@ -2,13 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.classification.margin.space import Space
 from jstat.core.control import replace_if
 from jstat.core.precision import eps
-from jstat.optim.box import Box, extremes, violation
+from jstat.optim.box import Box, extremes, is_free, violation
 from jstat.optim.interior import interior_point
 from jstat.optim.pairs import exchange_pairs
 from jstat.optim.quadratic import pick
@@ -73,14 +74,15 @@ def _decompose(space: Space, task: Task, slots: int, max_steps: Any, run: Array)
     fits = jnp.sum(task.bounds[1] > task.bounds[0]) <= slots
 
     def improve(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        a, r, missed, rounds, _ = state
-        index = None if slots == len(a) else _violators(r, a, task.bounds, slots)
+        a, r, missed, rounds, _, last = state
+        index = None if last is None else _working_set(r, a, task.bounds, last, rounds)
         old, own = pick(a, index), pick(r, index)
         box = space.box(index, own, jnp.sum(old)[None] - jnp.sum(a), pick(task.bounds, index, 1))
         assert box.K is not None
         assert space.kernel is not None
         # While the rows outside are still to move, an exact minimum would be wasted.
-        goal = jnp.where(fits, 0, missed * jnp.minimum(missed, 0.1))
+        crowded = jnp.sum(is_free(a, *task.bounds)) > 0.9 * slots
+        goal = jnp.where(fits, 0, missed * jnp.where(crowded, 0.05, jnp.minimum(missed, 0.1)))
         goal = jnp.maximum(goal, _allowed(task, a) / 2)
         new, going = _minimize(box, old, goal, task._replace(lengths=pick(task.lengths, index)))
         if index is None:
@@ -89,13 +91,14 @@ def _decompose(space: Space, task: Task, slots: int, max_steps: Any, run: Array)
             change = space.kernel.times(space.X, space.X[index], new - old)
             a, r = a.at[index].set(new), r - change
         going &= jnp.sum(jnp.abs(a)) < task.ceiling
-        return a, r, violation(r, a, *task.bounds), rounds + 1, going
+        return a, r, violation(r, a, *task.bounds), rounds + 1, going, index
 
     def unfinished(state: tuple[Any, ...]) -> Array:
-        a, _, missed, rounds, going = state
+        a, _, missed, rounds, going, _ = state
         return going & (missed > _allowed(task, a)) & (rounds < max_steps)
 
-    first = jnp.zeros_like(task.y), task.y, jnp.array(2, task.y.dtype), jnp.int32(0), run
+    index = None if slots == len(task.y) else jnp.zeros(slots, jnp.int32)
+    first = jnp.zeros_like(task.y), task.y, jnp.array(2, task.y.dtype), jnp.int32(0), run, index
     return lax.while_loop(unfinished, improve, first)[:2]
 
 
@@ -113,10 +116,16 @@ def _minimize(box: Box, a: Array, goal: Array, task: Task) -> tuple[Array, Array
     return replace_if(~quick[1], quick, factored, box)
 
 
-def _violators(r: Array, a: Array, bounds: Array, slots: int) -> Array:
-    """The rows that most want to rise, and as many that most want to fall."""
+def _working_set(r: Array, a: Array, bounds: Array, last: Array, turn: Array) -> Array:
+    """The rows that most want to rise, and as many that most want to fall.
+
+    A random half of the `last` set's free rows stay. Otherwise, if the free rows do not all fit,
+    two sets take turns to undo each other's work.
+    """
     rising, falling = extremes(r - _level(r, a, bounds), a, *bounds)
-    last = jnp.where(bounds[1] > bounds[0], -1e30, -1e31)  # rows that take no part come last
-    ups = largest(jnp.maximum(rising, last), slots // 2)
-    downs = largest(jnp.maximum(-falling, last).at[ups].set(-jnp.inf), slots - slots // 2)
-    return jnp.concatenate([ups, downs])
+    least = jnp.where(bounds[1] > bounds[0], -1e30, -1e31)  # rows that take no part come last
+    coin = jax.random.bernoulli(jax.random.fold_in(jax.random.key(0), turn), shape=last.shape)
+    stay, half = jnp.where(coin & is_free(a, *bounds)[last], 1e30, -jnp.inf), len(last) // 2
+    ups = largest(jnp.maximum(rising, least).at[last[:half]].max(stay[:half]), half)
+    downs = jnp.maximum(-falling, least).at[last[half:]].max(stay[half:]).at[ups].set(-jnp.inf)
+    return jnp.concatenate([ups, largest(downs, len(last) - half)])

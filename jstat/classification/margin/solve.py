@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jstat.batch.chunks import chunked_under_vmap
+from jstat.classification.margin.derivative import moving
 from jstat.classification.margin.search import Machine, Task, search
 from jstat.classification.margin.space import Space
 from jstat.core.precision import eps
@@ -18,10 +19,6 @@ from jstat.inference.estimate import Solved
 from jstat.inference.faults import not_converged
 from jstat.kernels import NON_FINITE, Kernel, Linear
 from jstat.linalg.design import Units
-from jstat.optim.box import Box, extremes
-from jstat.optim.implicit import implicit
-from jstat.optim.quadratic import pick
-from jstat.optim.support import largest
 from jstat.regression.labelled import Labelled
 
 _BAD_C = Fault(Status.INVALID_INPUT, "C must be positive. Infinity asks for a hard margin.")
@@ -118,16 +115,16 @@ def formula(slots: int, terms: Terms, constants: Constants) -> dict[str, Any]:
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def one(found: tuple[Array, Machine, Array]) -> dict[str, Any]:
         y = found[0]
-        a, theta = _moving(space, limits, slots, *found)
+        a, theta = moving(space, limits, slots, *found)
         curved = 0 if space.kernel is None else a @ space.expansion(None, a)
         return _fields(space, y, a, theta, curved) | {"violation": jnp.zeros_like(y[0])}
 
     found = signs, constants.machines, constants.bounds
     if len(signs) == 1:
-        moving = jax.tree.map(lambda v: v[None], one(jax.tree.map(lambda v: v[0], found)))
+        each = jax.tree.map(lambda v: v[None], one(jax.tree.map(lambda v: v[0], found)))
     else:
-        moving = lax.map(one, found)
-    return moving | _kept(terms, space)
+        each = lax.map(one, found)
+    return each | _kept(terms, space)
 
 
 def _signs(data: Labelled, classes: Array) -> Array:
@@ -152,34 +149,3 @@ def _fields(space: Space, y: Array, a: Array, theta: Array, curved: Any) -> dict
 
 def _kept(terms: Terms, space: Space) -> dict[str, Any]:
     return {"kernel": terms.kernel, "rows": space.X if space.units is None else None}
-
-
-def _moving(
-    space: Space, limits: Array, slots: int, y: Array, machine: Machine, bounds: Array
-) -> tuple[Array, Array]:
-    """a and θ, as smooth functions of the rows and of the `limits` on λ."""
-    a, theta, r = machine.a, machine.theta, machine.residuals
-    free = (a > bounds[0]) & (a < bounds[1])
-    # An absent row inside the margin would be at its limit, if it had any weight.
-    held = jnp.where(~free & ((a != 0) | ((limits == 0) & (y * r > 0))), y * limits, 0)
-    index = None if space.kernel is None or slots == len(y) else largest(free, slots)
-    used, target = pick(free, index), pick(y, index) - space.expansion(index, held)
-    box = space.box(index, target, -space.Z @ held, pick(bounds, index, 1))
-    fixed = lax.stop_gradient(box)
-    saddle = fixed.saddle(jnp.where(used, fixed.stiffness(a), 0))
-    x = implicit(_conditions, jnp.append(pick(a, index) * used, theta), saddle, box, used)
-    x *= jnp.where(jnp.sum(free) > len(used), jnp.nan, 1).astype(x.dtype)
-    inner, theta = jnp.split(x, [len(used)])
-    a = held + inner if index is None else held.at[index].add(inner)
-
-    rising, falling = extremes(r, machine.a, *bounds)
-    ends = jnp.stack([jnp.argmax(rising), jnp.argmin(falling)])
-    level = jnp.mean(y[ends] - space.expansion(ends, a) - theta @ space.Z[:, ends])
-    return a, theta.at[0].add(jnp.where(jnp.any(free), 0, level))
-
-
-def _conditions(x: Array, box: Box, free: Array) -> Array:
-    """The free rows lie on the margin, and the constraints hold."""
-    a, theta = jnp.split(x, [len(free)])
-    r, s = box.residuals(jnp.where(free, a, 0), theta)
-    return -jnp.append(jnp.where(free, r, 0), s)

@@ -50,8 +50,8 @@ def svm(
         freq_weights: How often each row occurs, `(n,)`. A row with weight 0 may hold NaN.
         tolerance: The KKT violation to reach, in units of g, unless rounding in g is larger. It is
             scikit-learn's `tol`, but by default eps^0.6: 4e-10, or 7e-5 in float32.
-        working_set: How many rows' kernel matrix to hold at once, by default at most 2,048. If more
-            rows than that lie exactly on a margin, the derivatives are NaN.
+        working_set: How many rows' kernel matrix to hold at once, by default at most 2,048. If over
+            three times as many lie exactly on a margin, the derivatives are NaN.
         max_steps: The most working sets to visit.
         check: Whether a failure outside `jit` and `vmap` raises.
 

@@ -62,7 +62,7 @@ CASES = {
     ),
     "kernel svm": Case(
         "svm",
-        _with_kernel(jstat.svm, kernels.Gaussian, classes=3, tolerance=0, working_set=40),
+        _with_kernel(jstat.svm, kernels.Gaussian, classes=3, tolerance=0),
         _draw(3, C=0.7, length=[0.9, 1.3]),
         units=(Units(_scaled(X=1e150, length=1e150), lambda fit: fit.intercept),),
         numbers=_numbers,
