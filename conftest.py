@@ -6,12 +6,17 @@ import os
 import jax
 import pytest
 from jax._src import compiler
+from jaxlib import _jax
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # Tracing makes millions of objects, and by default a sixth of the time goes to collecting them.
 gc.set_threshold(200_000, 20, 20)
+# Another tenth goes to recording where each operation came from.
+_jax.set_tracebacks_enabled(False)
+
+MOST_EXECUTABLES = 400
 
 # Tests compile three times as fast without XLA's optimizations. These keep them, since they are
 # about rounding, which depends on how the code is optimized.
@@ -48,24 +53,35 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run the tests marked thorough too")
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _compile_and_release(request):
-    """Compile quickly where a test's time is all compilation, and release the code afterwards.
+class _Executables:
+    """The compiled code of this process, which is released between groups of tests.
 
-    Hundreds of live executables would run into the limit on a process's memory mappings.
+    Too much of it would run into the limit on memory mappings, but a release also forgets the
+    traces of shared functions.
     """
-    usual = compiler.get_compile_options
 
-    def quick(*args, env_options_overrides=None, **options):
-        overrides = QUICK | dict(env_options_overrides or {})
-        return usual(*args, env_options_overrides=overrides, **options)
+    count, group, quick = 0, None, None
 
-    place = request.path.relative_to(request.config.rootpath).as_posix()
-    with pytest.MonkeyPatch.context() as patch:
-        if not (place.startswith(OPTIMIZED) or request.config.getoption("--optimize")):
-            patch.setattr(compiler, "get_compile_options", quick)
-        yield
-    jax.clear_caches()
+    def options(self, *args, env_options_overrides=None, **options):
+        self.count += 1
+        overrides = (QUICK if self.quick else {}) | dict(env_options_overrides or {})
+        return _usual_options(*args, env_options_overrides=overrides, **options)
+
+    def enter(self, group, quick):
+        if quick != self.quick or (group != self.group and self.count > MOST_EXECUTABLES):
+            jax.clear_caches()
+            self.count = 0
+        self.group, self.quick = group, quick
+
+
+_usual_options, _executables = compiler.get_compile_options, _Executables()
+compiler.get_compile_options = _executables.options
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    optimized = item.location[0].startswith(OPTIMIZED) or item.config.getoption("--optimize")
+    _executables.enter(item.get_closest_marker("xdist_group").args, quick=not optimized)
 
 
 @pytest.fixture

@@ -66,7 +66,6 @@ class Subject:
 
 @functools.lru_cache(maxsize=1)
 def _subject(name):
-    jax.clear_caches()
     return Subject(CASES[name])
 
 
