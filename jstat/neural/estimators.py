@@ -41,7 +41,7 @@ def regress(
     Each column of X and y is first brought to mean 0 and variance 1. The cost, the θ in it and the
     optimizer's steps are in those units, while `params` and `init` are in the data's. The optimizer
     sees the cost divided by the number of training rows. Derivatives in the data, the weights, the
-    penalties and `init` go through every step. A line search allows forward mode only.
+    penalties and `init` go through every step. They are refused after a line search.
 
     Args:
         X: The inputs, `(n, p)`, or `(n,)` for one. A constant column is ignored.
@@ -61,7 +61,8 @@ def regress(
         held_out: Rows not to train on: booleans, `(n,)`, or a fraction to draw. The weights that
             predict them best are kept, which is early stopping.
         init: The first weights, in the form of `params`.
-        mask: False for each weight to hold at 0, in that form. One boolean can stand for an array.
+        mask: False for each θ to hold at 0, in that form. One boolean can stand for an array. To
+            hold a first or last shift at 0 in the data's units, pass `standardize=False`.
         freq_weights: How often each row occurs, `(n,)`. A row with weight 0 may hold NaN.
         check: Whether a failure outside `jit` and `vmap` raises.
 

@@ -60,11 +60,11 @@ class FeedForward(Network):
         program = trace(self.activation, jax.ShapeDtypeStruct((), X.dtype))
         if getattr(program.code.output, "shape", None) != ():
             raise ValueError(f"activation must give one number, not {program.code.output}.")
-        return FeedForward(sizes, X.dtype, program)
+        return FeedForward(sizes, "custom", program)
 
     def describe(self) -> str:
-        name = self.activation if self._program is None else "custom"
-        return f"{' + '.join(map(str, self.sizes))} {name} units" if self.sizes else "linear"
+        sizes = " + ".join(map(str, self.sizes))
+        return f"{sizes} {self.activation} units" if sizes else "linear"
 
     def shapes(self, inputs: int, outputs: tuple[int, ...]) -> Shapes:
         widths = (inputs, *self.sizes)
@@ -100,5 +100,5 @@ class FeedForward(Network):
     def _activate(self, x: Array) -> Array:
         if self._program is None:
             return _ACTIVATIONS[self.activation](x)
-        # `activation` is now the dtype that the program was traced for.
-        return jax.vmap(jax.vmap(self._program))(x.astype(self.activation)).astype(x.dtype)
+        traced: Any = self._program.code.jaxpr.invars[-1].aval
+        return jax.vmap(jax.vmap(self._program))(x.astype(traced.dtype)).astype(x.dtype)

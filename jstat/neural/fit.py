@@ -107,7 +107,7 @@ class NetworkFit(Result):
 def _pruned(fit: NetworkFit, count: Array, adjust: bool) -> Pruned:
     def formula(_: None, fit: NetworkFit, count: Array) -> tuple[Any, ...]:
         checks, *rest = prune(fit.network, fit.model, fit._whitened, fit._free(), count, adjust)
-        return inherited("The fit", fit) | checks, *rest
+        return inherited("fit", fit) | checks, *rest
 
     fields, marks = evaluate_after(lambda *_: None, formula, fit, count)
     return Pruned(**fields, **marks)
@@ -162,7 +162,7 @@ class RegressionFit(NetworkFit):
     def _predictive(self, X: Array, sigma: Array | None) -> Predictive:
         def formula(fit: NetworkFit, X: Array, sigma: Array | None) -> Found:
             checks, fields = laplace(fit.network, fit.model, X, sigma)
-            return inherited("The fit", fit) | checks, fields
+            return inherited("fit", fit) | checks, fields
 
         return Predictive(**evaluate(formula, self, X, sigma))
 

@@ -54,7 +54,8 @@ class Losses(Record):
             return jnp.sum((y - f).reshape(len(y), -1) ** 2, axis=1) / 2
         if f.ndim == 1:
             return softplus((1 - 2 * y) * f)
-        return -jnp.sum(y * jax.nn.log_softmax(f), axis=1)
+        f = f.T - jax.lax.stop_gradient(jnp.max(f.T, axis=0))  # rows last, so that they vectorize
+        return jnp.log(jnp.sum(jnp.exp(f), axis=0)) - jnp.sum(y.T * f, axis=0)
 
 
 class Problem(NamedTuple):

@@ -10,7 +10,8 @@ import optax
 from jax import Array, lax
 
 from jstat.core.program import Program, trace
-from jstat.core.record import Record
+from jstat.core.record import Record, static
+from jstat.core.rules import custom_jvp
 from jstat.optim.proximal import soft_threshold
 
 _CPU_BLOCK, _GPU_BLOCK = 2**9, 2**16
@@ -105,14 +106,16 @@ class Trainer(Record):
 
     start: Program
     step: Program
+    searches: bool = static()
 
     @classmethod
     def of(cls, optimizer: optax.GradientTransformation, cost: Cost, x: Any, batches: int) -> Self:
         """Trace it for a cost and a point of these shapes."""
-        solver = optax.with_extra_args_support(optimizer)
+        solver, trials = optax.with_extra_args_support(optimizer), []
 
         def step(cost: Cost, x: Any, state: Any, value: Array, grad: Any) -> tuple[Any, Any]:
             def value_fn(new: Any) -> Array:
+                trials.append(True)
                 new = cost.confined(new, x, grad)
                 return cost.misfit(new, cost.shares) + cost.penalty(new)
 
@@ -127,7 +130,7 @@ class Trainer(Record):
 
         batch = dataclasses.replace(cost, rows=tuple(map(cut, cost.rows)), shares=cut(cost.shares))
         start, value = trace(solver.init, x), jax.ShapeDtypeStruct((), cost.shares.dtype)
-        return cls(start, trace(step, batch, x, start.code.output, value, x))
+        return cls(start, trace(step, batch, x, start.code.output, value, x), bool(trials))
 
 
 class Trained(NamedTuple):
@@ -184,7 +187,22 @@ def train(
         ((x, trainer.start(x)), best),
         jnp.arange(epochs, dtype=jnp.int32),
     )
+    x = _no_derivative(x) if trainer.searches else x
     if held_out is None:
         return Trained(x, last, history, None)
     (_, x, last), loss = judge(best, x, last)
     return Trained(x, last, history, jnp.append(losses, loss))
+
+
+@custom_jvp
+def _no_derivative(x: Any) -> Any:
+    return x
+
+
+@_no_derivative.defjvp
+def _refuse(primals: Any, tangents: Any) -> Any:
+    # Reverse mode cannot follow a search, and near a minimum forward mode follows rounding errors.
+    raise ValueError(
+        "optimizer searches along a line, so its fit has no reliable derivative. Use one that does "
+        "not, such as the default, or polish the fit with jstat.nls."
+    )

@@ -98,6 +98,14 @@ def test_a_small_network_attains_the_bound():
     assert_allclose(np.mean((ends[..., 0] < new) & (new < ends[..., 1])), 0.95, atol=0.002)
 
 
+def test_one_gauss_newton_step_solves_a_linear_network():
+    y, options = np.sin(U) + 1, {"optimizer": jstat.optim.fisher_scoring(), "max_steps": 2}
+    fit = jstat.nls(FeedForward(()), U, y, [(np.ones(1), 0.0)], **options)  # the second verifies
+    coef, (rss,), *_ = np.polyfit(U, y, 1, full=True)
+    assert_allclose(ravel_pytree(fit.params)[0], coef)
+    assert_allclose(fit.loglik, -100 * np.log(2 * np.pi * rss / 200) - 100)
+
+
 def test_bumps_at_the_data_interpolate():
     u, y = np.arange(3.0), [0, 1, 0]
     options = {"penalty": 0, "epochs": 0, "standardize": False, "mask": [(1, 1), (1, 0)]}

@@ -205,6 +205,14 @@ def test_derivatives_pass_through_batches_early_stopping_and_what_functions_clos
     assert_allclose(both(v)[1], differences, 1e-6)
 
 
+def test_a_line_search_refuses_to_be_differentiated():
+    def cost(penalty):
+        return neural.regress(X, Y, penalty=penalty, optimizer=optax.lbfgs(), **SMALL).cost
+
+    with pytest.raises(ValueError, match="searches along a line"):
+        jax.eval_shape(jax.jacfwd(cost), 1.0)
+
+
 @pytest.mark.parametrize(
     "option",
     [
