@@ -12,7 +12,7 @@ from jstat.core.inputs import as_floats, check_count, check_per_row
 from jstat.core.labels import as_labels
 from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status
-from jstat.inference.faults import row_checks
+from jstat.inference.faults import non_finite, row_checks
 from jstat.linalg.design import substituted
 from jstat.regression.data import as_matrix
 
@@ -89,11 +89,17 @@ class Labelled(Record):
         """How many rows each of the `classes` has, counting frequency weights, `(K,)`."""
         return jnp.sum(jnp.where(self.members(classes), self.counts(), 0), axis=1)
 
-    def checks(self, classes: Array) -> dict[Fault, Array]:
-        """The faults that show before anything is solved."""
+    def checks(self, classes: Array, spoiled: Array | None = None) -> dict[Fault, Array]:
+        """The faults that show before anything is solved.
+
+        `spoiled` says which columns of X are not finite, if that is known. It saves a pass.
+        """
+        finite = row_checks(self.freq_weights, X=self.X, labels=self.labels)
+        if spoiled is not None:
+            finite[non_finite("X")] = jnp.any(spoiled)
         present, members = self.counts() != 0, self.members(classes)
         whole = (self.labels == jnp.floor(self.labels)) & (jnp.abs(self.labels) < _LIMIT)
-        return row_checks(self.freq_weights, X=self.X, labels=self.labels) | {
+        return finite | {
             _NOT_WHOLE: jnp.any(present & ~whole),
             _TOO_MANY: jnp.any(present & ~jnp.any(members, axis=0)),
             _EMPTY: ~jnp.any(members & present, axis=1),

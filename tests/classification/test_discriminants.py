@@ -10,6 +10,7 @@ from sklearn import datasets
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
 from sklearn.metrics import confusion_matrix
+from sklearn.naive_bayes import GaussianNB
 
 import jstat
 from jstat import Status, lda
@@ -17,6 +18,7 @@ from jstat.classification import confusion, qda
 
 IRIS, SPECIES = datasets.load_iris(return_X_y=True)
 WINE, DIGITS = datasets.load_wine(return_X_y=True), datasets.load_digits(return_X_y=True)
+SUBNORMAL = np.finfo(float).tiny  # XLA flushes what is below this to 0
 BOTH = pytest.mark.parametrize("estimator", [lda, qda])
 
 
@@ -58,6 +60,11 @@ def test_automatic_shrinkage_is_that_of_scikit_learn():
     for estimator, peer in (lda, LDA), (qda, QDA):
         expected = peer(solver="eigen", shrinkage="auto").fit(IRIS, SPECIES).predict_proba(IRIS)
         assert_allclose(estimator(IRIS, SPECIES, shrinkage="auto").predict_proba(IRIS), expected)
+
+
+def test_full_shrinkage_is_naive_bayes():
+    expected = GaussianNB(var_smoothing=0).fit(IRIS, SPECIES).predict_proba(IRIS)
+    assert_allclose(qda(IRIS, SPECIES, shrinkage=1).predict_proba(IRIS), expected, 1e-10, SUBNORMAL)
 
 
 def test_digits_needs_shrinkage_and_then_ignores_its_constant_columns():
@@ -127,6 +134,8 @@ def test_failures_name_their_cause():
     with pytest.raises(jstat.FitError, match="class 2 is singular"):
         qda(IRIS, np.where(np.arange(150) < 146, SPECIES % 2, 2))
     assert qda(IRIS, np.where(np.arange(150) < 145, SPECIES % 2, 2)).ok
+    with pytest.raises(jstat.FitError, match="column 1 of X is too large"):
+        lda(IRIS * [1, 1e307, 1, 1], SPECIES)
     for shrinkage in -0.1, 1.1, np.nan:
         assert lda(IRIS, SPECIES, shrinkage=shrinkage, check=False).status == Status.INVALID_INPUT
     with pytest.raises(jstat.FitError, match="priors"):

@@ -57,6 +57,14 @@ def test_a_penalized_fit_is_that_of_scikit_learn(load):
     assert "penalty 2.000" in fit.summary()
 
 
+def test_nested_fits_can_be_compared():
+    X, labels = overlapping()
+    full, part = (sm.MNLogit(labels, sm.add_constant(v)).fit(disp=0) for v in (X, X[:, 1]))
+    fits = multinomial(X, labels), multinomial(X[:, 1], labels)
+    found = jstat.inference.likelihood_ratio_test(*fits)
+    assert_allclose([found.statistic, found.df], [2 * (full.llf - part.llf), 6])
+
+
 def test_the_derivatives_of_a_penalized_fit():
     def chance(penalty, X=IRIS):
         return multinomial(X, SPECIES, penalty).predict_proba(IRIS)[70, 1]

@@ -8,7 +8,6 @@ from jax import Array
 
 from jstat.classification.gaussian.rows import Rows
 from jstat.core.precision import eps
-from jstat.linalg.cholesky import diagonal
 
 
 class Variances(NamedTuple):
@@ -48,21 +47,21 @@ class Variances(NamedTuple):
         return jnp.where(self.own > 0, self.own, wider)
 
 
-def ledoit_wolf(rows: Rows, sizes: Array) -> Array:
+def ledoit_wolf(rows: Rows) -> Array:
     """For each class, the variance of its correlation matrix over its squared distance from I.
 
     That is at most 1, and counts only the columns that vary in the class.
     """
-    excess, cov = rows.moments()
-    variances = Variances.of(rows, excess, jax.vmap(diagonal)(cov)).own
+    excess, variances, cov = rows.moments()
+    variances = Variances.of(rows, excess, variances).own
     scales = jnp.where(variances > 0, jax.lax.rsqrt(jnp.where(variances > 0, variances, 1)), 0)
 
-    def fourth_moment(R: Array, weights: Array, code: Array) -> Array:
-        lengths = jnp.sum(((R.T - excess[code]) * scales[code]) ** 2, axis=1)
-        return (weights * lengths) @ lengths
+    def fourth_moment(R: Array, weights: Array, code: Array) -> tuple[Array, None]:
+        lengths = jnp.sum(((R - excess[code]) * scales[code]) ** 2, axis=1)
+        return (weights * lengths) @ lengths, None
 
     squares = (cov * scales[:, None] * scales[:, :, None]) ** 2
-    noise = (rows.sum_by_class(fourth_moment) - jnp.sum(squares, axis=(1, 2))) / sizes
+    noise = (rows.sum(fourth_moment)[0] - jnp.sum(squares, axis=(1, 2))) / rows.sizes
     distance = jnp.sum(jnp.where(jnp.eye(len(cov[0]), dtype=bool), 0, squares), axis=(1, 2))
     partial = (noise < distance) & (distance > 0)
     return jnp.where(partial, jnp.maximum(noise, 0) / jnp.where(partial, distance, 1), 1)

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.classification.gaussian.rows import Origin, Rows, spread
+from jstat.classification.gaussian.rows import Origin, Rows
 from jstat.classification.gaussian.shrinkage import Variances, ledoit_wolf
 from jstat.core.derivatives import attach
+from jstat.core.precision import eps
 from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.estimate import Solved
@@ -60,15 +61,15 @@ class _Moments(NamedTuple):
 def solve(terms: Terms) -> Solved:
     """Find the moments, and factor each covariance."""
     origin = Origin.of(terms.data)
-    rows = Rows.of(terms.data, origin, whole=False)
+    rows = Rows.of(terms.data, origin)
     moments = _moments(terms, rows)
 
     def factor(cov: Array, mixing: Array, ridge: Array) -> Factor:
         def products(basis: Array) -> Array:
-            def block(R: Array, weights: Array, codes: Array) -> Array:
-                return gram(basis.T @ (R - moments.excess[codes].T), weights * mixing[codes])
+            def block(R: Array, weights: Array, code: Array) -> tuple[None, Array]:
+                return None, gram(((R - moments.excess[code]) @ basis).T, weights * mixing[code])
 
-            return rows.sum(block) + gram(basis.T, ridge)
+            return rows.sum(block)[1] + gram(basis.T, ridge)
 
         return factor_of(cov, mixing @ origin.centers**2, products)
 
@@ -76,23 +77,26 @@ def solve(terms: Terms) -> Solved:
     dropped, singular = found.aliased | moments.ignored, found.aliased & ~moments.ignored
     roots = jnp.where(dropped[:, None] | dropped[:, :, None], 0, found.basis)
 
-    checks = terms.data.checks(origin.classes)
+    checks = terms.data.checks(origin.classes, jnp.isnan(origin.units.scale))
     if terms.priors is not None:
         checks[_BAD_PRIORS] = ~jnp.all((terms.priors > 0) & (terms.priors < jnp.inf))
     if terms.shrinkage is not None:
         checks[_BAD_SHRINKAGE] = ~((terms.shrinkage >= 0) & (terms.shrinkage <= 1))
+    # Near the ends of the dtype's range, small entries of the result would be flushed to zero.
+    scale = origin.units.scale
+    checks[_OUT_OF_RANGE] = jnp.minimum(scale, 1 / scale) < jnp.finfo(scale.dtype).tiny / eps(scale)
+    checks[_OUT_OF_RANGE] |= jnp.any(jnp.isinf(roots * scale[:, None]), axis=(0, 2))
     if terms.pooled:
         checks[_SINGULAR_POOL] = singular[0]
     else:
         checks[_SINGULAR_CLASS] = jnp.any(singular, axis=1)
-    checks[_OUT_OF_RANGE] = ~jnp.all(jnp.isfinite(roots * origin.units.scale[:, None]), (0, 2))
     return Solved(diagnose(checks), _fields(terms, rows, moments, roots), (origin, roots))
 
 
 def formula(terms: Terms, constants: tuple[Origin, Array]) -> dict[str, Array]:
     """The same estimates, for their derivatives."""
     origin, roots = constants
-    rows = Rows.of(terms.data, origin, whole=True)
+    rows = Rows.of(terms.data, origin)
     moments = _moments(terms, rows)
 
     def moving(root: Array, cov: Array) -> Array:
@@ -105,31 +109,23 @@ def formula(terms: Terms, constants: tuple[Origin, Array]) -> dict[str, Array]:
 
 def _moments(terms: Terms, rows: Rows) -> _Moments:
     if terms.shrinkage is None:
-        amounts = ledoit_wolf(rows, terms.data.sizes(rows.origin.classes))
+        amounts = ledoit_wolf(rows)
     else:
         amounts = terms.shrinkage * jnp.ones_like(rows.shares)
+    kept = rows.shares * (1 - amounts) if terms.pooled else 1 - amounts
+    excess, own, cov = rows.moments(kept if terms.pooled else None)
+    variances = Variances.of(rows, excess, own)
     if terms.pooled:
-        kept = rows.shares * (1 - amounts)
-
-        def block(R: Array, weights: Array, codes: Array) -> tuple[Array, ...]:
-            members = spread(weights, codes, len(kept))
-            return members @ R.T, members @ R.T**2, gram(R, kept @ members)
-
-        excess, squares, products = rows.sum(block)
-        variances = Variances.of(rows, excess, squares - excess**2)
-        cov, mixing = (products - gram(excess.T, kept))[None], kept[None]
-        ridge = variances.pooled_target(rows.shares * amounts)[None]
+        mixing, ridge = kept[None], variances.pooled_target(rows.shares * amounts)[None]
     else:
-        excess, cov = rows.moments()
-        variances = Variances.of(rows, excess, jax.vmap(diagonal)(cov))
-        cov, mixing = (1 - amounts)[:, None, None] * cov, jnp.diag(1 - amounts)
-        ridge = amounts[:, None] * variances.own_targets()
+        mixing, ridge = jnp.diag(kept), amounts[:, None] * variances.own_targets()
+        cov *= kept[:, None, None]
     cov = (cov + cov.mT) / 2 + jax.vmap(jnp.diag)(ridge)
     return _Moments(excess, cov, mixing, ridge, amounts, variances.constant & jnp.any(amounts > 0))
 
 
 def _fields(terms: Terms, rows: Rows, moments: _Moments, roots: Array) -> dict[str, Array]:
-    _, units, centers = rows.origin
+    units, centers = rows.origin.units, rows.origin.centers
     means, unit = centers + moments.excess, 1 / units.scale
     which = 0 if terms.pooled else slice(None)
     return {

@@ -1,11 +1,14 @@
 """The fit of a multinomial logistic regression: its values, its faults and its derivatives."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jstat.classification.logistic.likelihood import Likelihood, problem
+from jstat.core.control import replace_if
 from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.covariance import covariance
@@ -19,6 +22,8 @@ from jstat.optim.driver import minimize
 from jstat.optim.implicit import implicit
 from jstat.regression.fit import OUT_OF_RANGE, out_of_range
 from jstat.regression.labelled import Labelled
+
+_TALL, _ROWS_PER_PARAMETER = 50_000, 50
 
 _BAD_PENALTY = Fault(Status.INVALID_INPUT, "penalty must be finite, and 0 or more.")
 _OVERFLOW = Fault(
@@ -73,22 +78,22 @@ def solve(optimizer: Any, terms: Terms, max_steps: Array) -> Solved:
     design = Design.of(data.X, data.counts() / total, **layout)
     likelihood = _likelihood(terms, design, classes, total)
 
-    checks, penalized = data.checks(classes), jnp.array(False)
+    checks, penalized = data.checks(classes, jnp.isnan(design.units.scale)), jnp.array(False)
     if terms.penalty is not None:
         penalized = terms.penalty > 0
         checks[_BAD_PENALTY] = ~((terms.penalty >= 0) & (terms.penalty < jnp.inf))
         checks[_OVERFLOW] = ~jnp.isfinite(likelihood.strength[first:])
-    aliased = factor(design, design.sum(gram), lambda _, weights: weights).aliased
-    checks[_ALIASED] = aliased[first:] & ~penalized
+    aliased = replace_if(~penalized, jnp.zeros(design.width, bool), _aliased, design)
+    checks[_ALIASED] = aliased[first:]
 
-    sizes = data.sizes(classes)
+    sizes, run = data.sizes(classes), diagnose(checks).ok
     init = jnp.where(jnp.arange(design.width) < first, jnp.log(sizes[1:, None] / sizes[0]), 0)
     end = minimize(
         problem(likelihood, penalized),
-        init.ravel(),
+        _start(likelihood, penalized, init.ravel(), run),
         optimizer=optimizer,
         max_steps=max_steps,
-        run=diagnose(checks).ok,
+        run=run,
     )
     # The last Hessian is one step of under √eps behind, which is near enough.
     fields = _fields(terms, likelihood, total, end.x, end.point.root)
@@ -108,6 +113,26 @@ def formula(terms: Terms, constants: Constants) -> dict[str, Array]:
     if terms.penalty is None:
         root = with_derivatives(root, likelihood.hessian(x, root))
     return _fields(terms, likelihood, total, x, root)
+
+
+def _aliased(design: Design) -> Array:
+    return factor(design, design.sum(gram), lambda _, weights: weights).aliased
+
+
+def _start(likelihood: Likelihood, penalized: Array, init: Array, run: Array) -> Array:
+    """`init`, or for tall data the fit to a few of the rows, if that is better on all."""
+    design, n = likelihood.design, len(likelihood.codes)
+    rows = max(_ROWS_PER_PARAMETER * len(init), n // 16)
+    if n < max(8 * rows, _TALL):
+        return init
+    # An even stride could fall in step with the order of the classes.
+    index = (np.arange(rows) * 0.618033988749895 % 1 * n).astype(int)
+    weights = design.weights[index]
+    few = Design.in_units(design.X[index], weights / jnp.sum(weights), design.units)
+    part = dataclasses.replace(likelihood, design=few, codes=likelihood.codes[index])
+    end = minimize(problem(part, penalized), init, optimizer=None, max_steps=15, run=run)
+    better = (end.status == Status.OK.value) & (likelihood.loss(end.x) < likelihood.loss(init))
+    return jnp.where(better, end.x, init)
 
 
 def _gradient(x: Array, likelihood: Likelihood) -> Array:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -58,7 +59,7 @@ def solve(terms: Terms, max_steps: Array) -> Solved:
         _BAD_MARGIN: ~((margin >= 0) & (margin < jnp.inf)),
     }
     limit = jnp.where(diagnose(checks).ok, max_steps, 0)
-    runs = lax.map(lambda y: _train(terms, y[:, None] * rows, limit), signs)
+    runs = jax.vmap(lambda y: _train(terms, rows, y, limit))(signs)
     checks[_OVERFLOW] = ~jnp.all(jnp.isfinite(runs.params @ rows.T))
     checks[_UNFINISHED] = jnp.any(runs.moving) & (not terms.keep)
     fields = _fields(runs.params, _dual(terms, runs, signs))
@@ -81,15 +82,15 @@ def _fields(params: Array, dual: Array) -> dict[str, Array]:
     return {"intercept": params[:, 0], "coef": params[:, 1:], "dual_coef": dual}
 
 
-def _train(terms: Terms, Z: Array, limit: Array) -> _Run:
+def _train(terms: Terms, rows: Array, signs: Array, limit: Array) -> _Run:
     rule, weights = (
         perceptron_rule.perceptron(terms.learning_rate, terms.margin),
         terms.data.counts(),
     )
 
-    def visit(params: Array, seen: tuple[Array, Array]) -> tuple[Array, Array]:
+    def visit(params: Array, seen: tuple[Array, ...]) -> tuple[Array, Array]:
         """The new parameters, and how many copies of each row would have been added."""
-        rows, weights = seen
+        rows, weights = seen[0] * seen[1][..., None], seen[2]
         gap, copies = shortfall(rows, params, terms.margin), jnp.full_like(weights, jnp.inf)
         if terms.online and terms.data.freq_weights is not None:  # they stop once the row is right
             copies = jnp.floor(gap / (terms.learning_rate * jnp.sum(rows**2))) + 1
@@ -97,7 +98,7 @@ def _train(terms: Terms, Z: Array, limit: Array) -> _Run:
         return params + step, jnp.where(gap < 0, 0, copies)
 
     def sweep(run: _Run) -> _Run:
-        seen = (Z, weights)
+        seen = (rows, signs, weights)
         params, copies = (
             lax.scan(visit, run.params, seen) if terms.online else visit(run.params, seen)
         )
@@ -113,7 +114,9 @@ def _train(terms: Terms, Z: Array, limit: Array) -> _Run:
         )
 
     none, zero = jnp.zeros_like(weights), jnp.zeros((), int)
-    start = _Run(jnp.zeros_like(Z[0]), none, none, zero, zero, jnp.array(True))
+    start = _Run(jnp.zeros_like(rows[0]), none, none, zero, zero, jnp.array(True))
     end = lax.while_loop(lambda run: run.moving & (run.passes < limit), sweep, start)
-    wrong = jnp.any((weights != 0) & ~(shortfall(Z, end.params, terms.margin) < 0))
+    wrong = jnp.any(
+        (weights != 0) & ~(shortfall(rows * signs[:, None], end.params, terms.margin) < 0)
+    )
     return end._replace(moving=end.moving & wrong)
