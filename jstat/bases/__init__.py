@@ -2,6 +2,7 @@
 
 Each maps x, of any shape, to one more axis of columns, in the dtype of x. The constant is left out
 of their span unless `constant=True`, since `ols` and `glm` add an intercept.
+`lags` is different: its columns are the past of a series.
 """
 
 from jstat.bases.lagged import lags
