@@ -133,6 +133,8 @@ def test_failures_name_their_cause():
         lda(np.column_stack([IRIS[:, :3], IRIS[:, 0] + 0.1 * SPECIES]), SPECIES)
     with pytest.raises(jstat.FitError, match="class 2 is singular"):
         qda(IRIS, np.where(np.arange(150) < 146, SPECIES % 2, 2))
+    with pytest.raises(jstat.FitError, match="class 2 is singular"):
+        qda(IRIS, np.where(np.arange(150) < 148, SPECIES % 2, 2), shrinkage="auto")
     assert qda(IRIS, np.where(np.arange(150) < 145, SPECIES % 2, 2)).ok
     with pytest.raises(jstat.FitError, match="column 1 of X is too large"):
         lda(IRIS * [1, 1e307, 1, 1], SPECIES)

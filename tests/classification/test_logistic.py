@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 import jstat
 from jstat import Status
@@ -48,7 +49,8 @@ def test_inference_is_that_of_statsmodels():
 @pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine, datasets.load_digits])
 def test_a_penalized_fit_is_that_of_scikit_learn(load):
     X, labels = load(return_X_y=True)
-    fit, oracle = multinomial(X, labels, 2.0), peer(X, labels, 2.0)
+    with threadpool_limits(1):  # on a busy machine, LAPACK's threads spin for many seconds
+        fit, oracle = multinomial(X, labels, 2.0), peer(X, labels, 2.0)
     scores = oracle.decision_function(X)
     assert_allclose(fit.decision_function(X), scores - scores[:, :1], atol=1e-7)
     assert_allclose(fit.predict_proba(X), oracle.predict_proba(X), atol=1e-8)

@@ -96,5 +96,5 @@ def _terms(data: Labelled, priors: Any, shrinkage: Any, *, pooled: bool) -> Term
 
 @compiled()
 def _discriminant(terms: Terms) -> Any:
-    diagnosis, fields, (origin, _) = estimate(solve, formula, terms)
+    diagnosis, fields, (origin, *_) = estimate(solve, formula, terms)
     return (LDAFit if terms.pooled else QDAFit)(diagnosis, origin.classes, **fields)

@@ -13,6 +13,7 @@ from jstat.core.derivatives import sparse_jvp
 from jstat.core.precision import full_precision, power_of_two
 from jstat.core.record import Record
 from jstat.core.rules import custom_jvp
+from jstat.linalg.cholesky import diagonal
 from jstat.linalg.design import Design, Units
 from jstat.linalg.products import gram
 from jstat.regression.labelled import Labelled
@@ -53,6 +54,25 @@ class Origin(NamedTuple):
         return cls(classes, units, means * scale, *_blocks(codes, data.count, len(zeros)))
 
 
+class Sums(NamedTuple):
+    """The weighted means of the residuals in each class, of their squares and of their products."""
+
+    excess: Array
+    squares: Array
+    products: Array
+    pooling: Array | None
+
+    def variances(self) -> Array:
+        """`(K, p)`."""
+        return self.squares - self.excess**2
+
+    def covariances(self) -> Array:
+        """`(K, p, p)`, or if they were pooled, `(1, p, p)`."""
+        if self.pooling is None:
+            return self.products - self.excess[:, None] * self.excess[:, :, None]
+        return self.products - gram(self.excess.T, self.pooling)
+
+
 class Rows(Record):
     """The residuals R, `(n, p)`, of the rows about an `Origin`.
 
@@ -87,6 +107,7 @@ class Rows(Record):
         @functools.partial(jax.checkpoint, prevent_cse=False)
         def terms(index: Array, code: Array) -> tuple[Any, Any]:
             weights = self.weights.at[index].get(mode="fill", fill_value=0)
+            # A gather, not a slice, since XLA then adds each block's gradient in place.
             Z = units.standardize(self.X.at[index].get(mode="clip"), weights)
             return fn(Z.T - centers[code], weights, code)
 
@@ -98,28 +119,24 @@ class Rows(Record):
         total, own = lax.scan(add, zeros, (blocks, owners))
         return jax.tree.map(lambda v: jax.ops.segment_sum(v, owners, len(centers)), own), total
 
-    def moments(self, pooling: Array | None = None) -> tuple[Array, Array, Array]:
-        """The means and variances of R in each class, `(K, p)`, and its covariances, `(K, p, p)`.
-
-        Given `pooling`, `(K,)`, the last is their sum with those weights, `(1, p, p)`.
-        """
+    def sums(self, pooling: Array | None = None) -> Sums:
+        """Each class's sums. Their products are added up, if given the weights `pooling`."""
 
         def block(R: Array, weights: Array, code: Array) -> tuple[Any, Any]:
-            # The squares stand apart so that a gradient need not form the products again.
-            sums, products = (weights @ R, weights @ R**2), _products(R, weights)
+            products = _products(R, weights)
+            own = weights @ R, diagonal(products)
             if pooling is None:
-                return (*sums, products), None
-            return (*sums, None), pooling[code] * products
+                return (*own, products), None
+            return (*own, None), pooling[code] * products[None]
 
         (excess, squares, own), pooled = self.sum(block)
-        if pooling is None:
-            return excess, squares - excess**2, own - excess[:, None] * excess[:, :, None]
-        return excess, squares - excess**2, (pooled - gram(excess.T, pooling))[None]
+        return Sums(excess, squares, own if pooling is None else pooled, pooling)
 
 
 @custom_jvp
 def _products(R: Array, weights: Array) -> Array:
-    return gram(R.T, weights)
+    # A CPU is faster with the rows on the last axis, and XLA would undo the transpose.
+    return gram(lax.optimization_barrier(R.T), weights)
 
 
 @functools.partial(_products.defjvp, symbolic_zeros=True)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.classification.gaussian.rows import Rows
+from jstat.classification.gaussian.rows import Rows, Sums
 from jstat.core.precision import eps
 
 
@@ -24,11 +24,11 @@ class Variances(NamedTuple):
     between: Array
 
     @classmethod
-    def of(cls, rows: Rows, excess: Array, variances: Array) -> Self:
-        centers, shares = rows.origin.centers, rows.shares
+    def of(cls, rows: Rows, sums: Sums) -> Self:
+        centers, shares, variances = rows.origin.centers, rows.shares, sums.variances()
         floor = (eps(centers, 0.8) * centers) ** 2
         own = jnp.where(variances > floor, variances, 0)
-        means = (centers - centers[0]) + excess
+        means = (centers - centers[0]) + sums.excess
         between = shares @ (means - shares @ means) ** 2
         return cls(own, shares @ own, jnp.where(between > shares @ floor, between, 0))
 
@@ -52,8 +52,9 @@ def ledoit_wolf(rows: Rows) -> Array:
 
     That is at most 1, and counts only the columns that vary in the class.
     """
-    excess, variances, cov = rows.moments()
-    variances = Variances.of(rows, excess, variances).own
+    sums = rows.sums()
+    excess, cov = sums.excess, sums.covariances()
+    variances = Variances.of(rows, sums).own
     scales = jnp.where(variances > 0, jax.lax.rsqrt(jnp.where(variances > 0, variances, 1)), 0)
 
     def fourth_moment(R: Array, weights: Array, code: Array) -> tuple[Array, None]:
@@ -61,7 +62,10 @@ def ledoit_wolf(rows: Rows) -> Array:
         return (weights * lengths) @ lengths, None
 
     squares = (cov * scales[:, None] * scales[:, :, None]) ** 2
-    noise = (rows.sum(fourth_moment)[0] - jnp.sum(squares, axis=(1, 2))) / rows.sizes
+    fourth = rows.sum(fourth_moment)[0]
+    noise = fourth - jnp.sum(squares, axis=(1, 2))
+    # For two rows it is 0, and its rounding error must not pass for shrinkage.
+    noise = jnp.where(noise > eps(noise, 0.75) * fourth, noise / rows.sizes, 0)
     distance = jnp.sum(jnp.where(jnp.eye(len(cov[0]), dtype=bool), 0, squares), axis=(1, 2))
-    partial = (noise < distance) & (distance > 0)
-    return jnp.where(partial, jnp.maximum(noise, 0) / jnp.where(partial, distance, 1), 1)
+    partial = noise < distance
+    return jnp.where(partial, noise / jnp.where(partial, distance, 1), 1)

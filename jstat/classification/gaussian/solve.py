@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.classification.gaussian.rows import Origin, Rows
+from jstat.classification.gaussian.rows import Origin, Rows, Sums
 from jstat.classification.gaussian.shrinkage import Variances, ledoit_wolf
 from jstat.core.derivatives import attach
 from jstat.core.precision import eps
@@ -50,7 +50,7 @@ class Terms(Record):
 class _Moments(NamedTuple):
     """G covariances, each Σ mixing · (a class's covariance) + diag(ridge). G is 1 or K."""
 
-    excess: Array  # each class's mean less its centre, (K, p)
+    sums: Sums
     cov: Array  # (G, p, p)
     mixing: Array  # (G, K)
     ridge: Array  # (G, p)
@@ -67,7 +67,9 @@ def solve(terms: Terms) -> Solved:
     def factor(cov: Array, mixing: Array, ridge: Array) -> Factor:
         def products(basis: Array) -> Array:
             def block(R: Array, weights: Array, code: Array) -> tuple[None, Array]:
-                return None, gram(((R - moments.excess[code]) @ basis).T, weights * mixing[code])
+                return None, gram(
+                    ((R - moments.sums.excess[code]) @ basis).T, weights * mixing[code]
+                )
 
             return rows.sum(block)[1] + gram(basis.T, ridge)
 
@@ -90,14 +92,16 @@ def solve(terms: Terms) -> Solved:
         checks[_SINGULAR_POOL] = singular[0]
     else:
         checks[_SINGULAR_CLASS] = jnp.any(singular, axis=1)
-    return Solved(diagnose(checks), _fields(terms, rows, moments, roots), (origin, roots))
+    return Solved(
+        diagnose(checks), _fields(terms, rows, moments, roots), (origin, moments.sums, roots)
+    )
 
 
-def formula(terms: Terms, constants: tuple[Origin, Array]) -> dict[str, Array]:
+def formula(terms: Terms, constants: tuple[Origin, Sums, Array]) -> dict[str, Array]:
     """The same estimates, for their derivatives."""
-    origin, roots = constants
+    origin, sums, roots = constants
     rows = Rows.of(terms.data, origin)
-    moments = _moments(terms, rows)
+    moments = _moments(terms, rows, sums)
 
     def moving(root: Array, cov: Array) -> Array:
         # The product's value is known, and would be inaccurate if the covariance is near singular.
@@ -107,31 +111,33 @@ def formula(terms: Terms, constants: tuple[Origin, Array]) -> dict[str, Array]:
     return _fields(terms, rows, moments, jax.vmap(moving)(roots, moments.cov))
 
 
-def _moments(terms: Terms, rows: Rows) -> _Moments:
+def _moments(terms: Terms, rows: Rows, known: Sums | None = None) -> _Moments:
+    """Sums that are `known` save a derivative a pass over the rows."""
     if terms.shrinkage is None:
         amounts = ledoit_wolf(rows)
     else:
         amounts = terms.shrinkage * jnp.ones_like(rows.shares)
     kept = rows.shares * (1 - amounts) if terms.pooled else 1 - amounts
-    excess, own, cov = rows.moments(kept if terms.pooled else None)
-    variances = Variances.of(rows, excess, own)
+    pooling = kept if terms.pooled else None
+    sums = rows.sums(pooling) if known is None else attach(Rows.sums, known, rows, pooling)
+    variances, cov = Variances.of(rows, sums), sums.covariances()
     if terms.pooled:
         mixing, ridge = kept[None], variances.pooled_target(rows.shares * amounts)[None]
     else:
         mixing, ridge = jnp.diag(kept), amounts[:, None] * variances.own_targets()
         cov *= kept[:, None, None]
     cov = (cov + cov.mT) / 2 + jax.vmap(jnp.diag)(ridge)
-    return _Moments(excess, cov, mixing, ridge, amounts, variances.constant & jnp.any(amounts > 0))
+    return _Moments(sums, cov, mixing, ridge, amounts, variances.constant & jnp.any(amounts > 0))
 
 
 def _fields(terms: Terms, rows: Rows, moments: _Moments, roots: Array) -> dict[str, Array]:
     units, centers = rows.origin.units, rows.origin.centers
-    means, unit = centers + moments.excess, 1 / units.scale
+    means, unit = centers + moments.sums.excess, 1 / units.scale
     which = 0 if terms.pooled else slice(None)
     return {
         "priors": rows.shares if terms.priors is None else terms.priors / jnp.sum(terms.priors),
         "means": means * unit,
-        "remainders": (moments.excess - (means - centers)) * unit,
+        "remainders": (moments.sums.excess - (means - centers)) * unit,
         "covariance": moments.cov[which] * unit * unit[:, None],
         "root": roots[which] * units.scale[:, None],
         "shrinkage": moments.amounts,

@@ -83,18 +83,17 @@ def _fields(params: Array, dual: Array) -> dict[str, Array]:
 
 
 def _train(terms: Terms, rows: Array, signs: Array, limit: Array) -> _Run:
-    rule, weights = (
-        perceptron_rule.perceptron(terms.learning_rate, terms.margin),
-        terms.data.counts(),
-    )
+    rule = perceptron_rule.perceptron(terms.learning_rate, terms.margin)
+    weights = terms.data.counts()
 
     def visit(params: Array, seen: tuple[Array, ...]) -> tuple[Array, Array]:
         """The new parameters, and how many copies of each row would have been added."""
-        rows, weights = seen[0] * seen[1][..., None], seen[2]
-        gap, copies = shortfall(rows, params, terms.margin), jnp.full_like(weights, jnp.inf)
+        rows, signs, weights = seen
+        Z = signs[..., None] * rows
+        gap, copies = shortfall(Z, params, terms.margin), jnp.full_like(weights, jnp.inf)
         if terms.online and terms.data.freq_weights is not None:  # they stop once the row is right
-            copies = jnp.floor(gap / (terms.learning_rate * jnp.sum(rows**2))) + 1
-        step, _ = rule.update(rows, rule.init(params), params, weights=jnp.minimum(weights, copies))
+            copies = jnp.floor(gap / (terms.learning_rate * jnp.sum(Z**2))) + 1
+        step, _ = rule.update(Z, rule.init(params), params, weights=jnp.minimum(weights, copies))
         return params + step, jnp.where(gap < 0, 0, copies)
 
     def sweep(run: _Run) -> _Run:
@@ -116,7 +115,5 @@ def _train(terms: Terms, rows: Array, signs: Array, limit: Array) -> _Run:
     none, zero = jnp.zeros_like(weights), jnp.zeros((), int)
     start = _Run(jnp.zeros_like(rows[0]), none, none, zero, zero, jnp.array(True))
     end = lax.while_loop(lambda run: run.moving & (run.passes < limit), sweep, start)
-    wrong = jnp.any(
-        (weights != 0) & ~(shortfall(rows * signs[:, None], end.params, terms.margin) < 0)
-    )
-    return end._replace(moving=end.moving & wrong)
+    right = shortfall(signs[:, None] * rows, end.params, terms.margin) < 0
+    return end._replace(moving=end.moving & jnp.any((weights != 0) & ~right))
