@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from jstat.core.precision import eps
 from jstat.linalg.cholesky import inverse_root
+from jstat.linalg.factor import factor_of
 from jstat.linalg.products import gram
 
 _PASSES = 3
@@ -39,15 +39,17 @@ class Saddle(NamedTuple):
 
     @classmethod
     def of(cls, K: Array | None, Z: Array, J: Array, W: Array) -> Self:
-        lower = reach = None
         if K is None:
-            products = gram(Z, W)
-        else:
-            whitened = K * jnp.sqrt(W) * jnp.sqrt(W)[:, None] + jnp.eye(len(W), dtype=W.dtype)
-            lower = lax.linalg.cholesky(whitened.T, symmetrize_input=False)
-            reach = _divide(lower, W, Z)
-            products = reach @ Z.T
-        root, resolved = inverse_root(products + jnp.diag(J), 0, eps(W, 0.5))
+            # Large weights on a few rows bury J, and it takes a second pass to recover.
+            def products(basis: Array) -> Array:
+                return gram(basis.T @ Z, W) + gram(basis.T, J)
+
+            found = factor_of(gram(Z, W) + jnp.diag(J), jnp.zeros_like(J), products)
+            return cls(W, None, Z, None, found.root)
+        whitened = K * jnp.sqrt(W) * jnp.sqrt(W)[:, None] + jnp.eye(len(W), dtype=W.dtype)
+        lower = lax.linalg.cholesky(whitened.T, symmetrize_input=False)
+        reach = _divide(lower, W, Z)
+        root, resolved = inverse_root(reach @ Z.T + jnp.diag(J), 0, 0)
         return cls(W, lower, Z, reach, jnp.where(resolved, root, 0))
 
     def step(self, r: Array, s: Array) -> tuple[Array, Array]:

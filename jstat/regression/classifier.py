@@ -27,7 +27,7 @@ class Classifier(Result):
         return self._decision_function(*new_rows(X, self._columns()))
 
     def predict(self, X: ArrayLike) -> Array:
-        """The label of each row, `(n,)`. It is −2³¹ for a row of NaN, and after a failure."""
+        """The label of each row, `(n,)`. It is −2³¹ if that is not finite, and after a failure."""
         return self._predict(*new_rows(X, self._columns()))
 
     def _columns(self) -> int:
@@ -50,7 +50,7 @@ class Classifier(Result):
     @per_fit
     def _predict(self, X: Array) -> Array:
         scores = jax.lax.stop_gradient(self._scores(X))
-        known = self.ok & ~jnp.any(jnp.isnan(scores), axis=1)
+        known = self.ok & ~jnp.any(jnp.isnan(scores), axis=1) & jnp.all(jnp.isfinite(X), axis=1)
         return jnp.where(known, self.classes[jnp.argmax(scores, axis=1)], NO_CLASS)
 
 

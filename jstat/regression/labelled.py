@@ -27,7 +27,7 @@ _TOO_MANY = Fault(Status.INVALID_INPUT, "labels has more distinct values than `c
 _EMPTY = Fault(
     Status.DEGENERATE,
     "class {index} is empty, counting the classes from 0 in the order of their labels. Give it "
-    "rows of positive weight, or give the number that have some as `classes`.",
+    "rows of positive weight, or if two or more have some, give their number as `classes`.",
 )
 
 
@@ -48,7 +48,7 @@ class Labelled(Record):
         check_per_row(len(X), {"freq_weights": freq_weights})
         labels = as_labels("labels", labels, len(X))
         if classes is None:
-            classes = _count(labels)
+            classes = _count(labels, freq_weights)
         check_count("classes", classes)
         if classes < 2:
             raise ValueError(f"classes must be 2 or more, not {classes}.")
@@ -106,10 +106,17 @@ class Labelled(Record):
         }
 
 
-def _count(labels: Any) -> int:
+def _count(labels: Any, freq_weights: Any) -> int:
+    """The number of distinct labels. In an absent row, a negative one stands for none."""
     if isinstance(labels, jax.core.Tracer):
-        raise ValueError("labels are traced, so their number must be given, as classes.")
-    distinct = np.unique(np.asarray(labels))
+        raise ValueError(
+            "labels are traced, as they are under jit, vmap and jstat.selection, so their number "
+            "must be given, as classes."
+        )
+    labels = np.asarray(labels)
+    if not isinstance(freq_weights, jax.core.Tracer | None):
+        labels = labels[(labels >= 0) | (np.asarray(freq_weights) != 0)]
+    distinct = np.unique(labels)
     if np.any(np.isfinite(distinct) & (distinct != np.floor(distinct * 1.0))):
         raise ValueError(_NOT_WHOLE.message)
     return max(int(np.isfinite(distinct).sum()), 2)

@@ -203,3 +203,23 @@ def test_confusion_is_that_of_scikit_learn():
     assert confusion(0 * labels, 0 * labels, classes=4).error == 0
     with pytest.raises(jstat.FitError, match="failed fit"):
         confusion(labels, np.where(predicted == 5, -(2**31), predicted))
+
+
+def test_a_class_with_no_variance_has_its_derivative_under_any_shrinkage():
+    x, labels = np.array([0.0, 0, 0, 4, 1, 2, 6]), np.arange(7) // 4
+    weights, row = 1.0 * (np.arange(7) != 3), np.arange(7) == 3
+
+    def slope(w):  # with one column, shrinkage changes nothing
+        means = np.array([np.average(x, weights=w * (labels == k)) for k in range(2)])
+        return (means[1] - means[0]) / np.average((x - means[labels]) ** 2, weights=w)
+
+    found = jax.jit(jax.grad(lambda w: jstat.lda(x, labels, shrinkage=0.5, freq_weights=w).coef[0]))
+    expected = (slope(weights + 1e-6 * row) - slope(weights - 1e-6 * row)) / 2e-6
+    assert_allclose(found(weights)[3], expected, 1e-7)
+    assert jstat.lda(x, np.where(row, -1, labels), freq_weights=weights).ok
+
+
+def test_shrinkage_never_ignores_a_column_that_varies():
+    x = np.float32(1e6 + np.array([0, 1, 2, 3, 4, 5]) / 2)
+    fit = jstat.lda(x, [0, 0, 0, 1, 1, 1], shrinkage=0.5, check=False)
+    assert fit.status == jstat.Status.RANK_DEFICIENT or np.isclose(fit.coef[0], 9)

@@ -63,6 +63,32 @@ def test_two_points_and_their_derivatives():
     assert_allclose(np.column_stack(both(x, np.inf)), [[0.5, -0.5, 0], [-0.5, -0.5, 0]], atol=1e-12)
 
 
+def test_with_no_free_row_the_intercept_is_midway_and_a_weights_derivative_is_central():
+    def slope(w):
+        return jstat.svm(X, y, C=1e-3, freq_weights=w).coef[0]
+
+    both, step = jax.jit(jax.value_and_grad(slope)), 1e-4 * (np.arange(100) == 3)
+    central = (both(1 + step)[0] - both(1 - step)[0]) / 2e-4
+    assert_allclose(both(np.ones(100))[1][3], central, 1e-7)
+    rows, weights = np.random.default_rng(2).normal(size=(30, 2)), np.arange(30) >= 4
+    fit = jstat.svm(rows, rows[:, 0] > 0, kernel=kernels.Polynomial(2, 0.9), freq_weights=weights)
+    peer = SVC(kernel="poly", degree=2, gamma=0.9, coef0=1, tol=1e-9).fit(rows[4:], rows[4:, 0] > 0)
+    assert_allclose(fit.intercept, peer.intercept_[0], 1e-5)
+
+
+def test_float32_with_fewer_free_rows_than_columns():
+    X, labels = datasets.load_breast_cancer(return_X_y=True)
+    for columns in X, scale(X):
+        for C in 10, 1000:
+            fit = jstat.svm(columns.astype(np.float32), labels, C=C)
+            a, signs = np.asarray(fit.dual_coef, float), 2 * labels - 1
+            hinge = np.maximum(
+                1 - signs * (columns @ np.asarray(fit.coef) + float(fit.intercept)), 0
+            )
+            primal = np.sum(np.square(fit.coef)) / 2 + C * hinge.sum()
+            assert_allclose(primal, a @ signs - np.sum(np.square(fit.coef)) / 2, 1e-2)
+
+
 def test_the_support_vectors_of_iris():
     fit = jstat.svm(X, y)
     assert_allclose(fit.coef, [0.5955, 0.9759, -2.0322, -2.0061], atol=1e-4)

@@ -26,8 +26,9 @@ class Variances(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, sums: Sums) -> Self:
         centers, shares, variances = rows.origin.centers, rows.shares, sums.variances()
-        floor = (eps(centers, 0.8) * centers) ** 2
-        own = jnp.where(variances > floor, variances, 0)
+        floor = (2 * eps(centers) * centers) ** 2 + 16 * eps(centers) * sums.excess**2
+        # A variance of 0 still moves with the data.
+        own = variances - jax.lax.stop_gradient(jnp.where(variances > floor, 0, variances))
         means = (centers - centers[0]) + sums.excess
         between = shares @ (means - shares @ means) ** 2
         return cls(own, shares @ own, jnp.where(between > shares @ floor, between, 0))

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jstat.core.record import static
+from jstat.core.status import Fault
 from jstat.core.tables import number, table
 from jstat.inference.fit import Fit
 from jstat.regression.classifier import ProbabilisticClassifier
@@ -45,6 +46,11 @@ class MultinomialFit(Logits, Fit):
 
     def _title(self) -> str:
         return _TITLE
+
+    def _nesting_checks(self, restricted: Any) -> dict[Fault, Array]:
+        if self.classes.shape != restricted.classes.shape:
+            raise ValueError("Fits with different numbers of classes are not nested.")
+        return super()._nesting_checks(restricted)
 
     def _names(self, params: Any) -> list[str]:
         classes = np.reshape(self.classes, (-1, len(params) + 1))[np.argmax(self.ok)]

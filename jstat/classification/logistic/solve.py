@@ -30,6 +30,11 @@ _OVERFLOW = Fault(
     Status.INVALID_INPUT,
     "The penalty is too large beside column {index} of X for this dtype. Rescale X.",
 )
+_TOO_FEW_ROWS = Fault(
+    Status.RANK_DEFICIENT,
+    "There are fewer rows than columns, counting freq_weights and the intercept. Give a positive "
+    "penalty, or remove columns.",
+)
 _ALIASED = Fault(
     Status.RANK_DEFICIENT,
     "column {index} of X is constant or a linear combination of earlier columns, to within "
@@ -84,6 +89,7 @@ def solve(optimizer: Any, terms: Terms, max_steps: Array) -> Solved:
         checks[_BAD_PENALTY] = ~((terms.penalty >= 0) & (terms.penalty < jnp.inf))
         checks[_OVERFLOW] = ~jnp.isfinite(likelihood.strength[first:])
     aliased = replace_if(~penalized, jnp.zeros(design.width, bool), _aliased, design)
+    checks[_TOO_FEW_ROWS] = ~penalized & (total < design.width)
     checks[_ALIASED] = aliased[first:]
 
     sizes, run = data.sizes(classes), diagnose(checks).ok

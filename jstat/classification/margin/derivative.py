@@ -23,6 +23,11 @@ def moving(
     a, r, free = machine.a, machine.residuals, is_free(machine.a, *bounds)
     # An absent row inside the margin would be at its limit, if it had any weight.
     held = jnp.where(~free & ((a != 0) | ((limits == 0) & (y * r > 0))), y * limits, 0)
+    # With no free row, two rows bound the intercept, which is midway. One of them keeps Σa at 0 as
+    # a weight rises, and the other as it falls, so each is given half of that.
+    rising, falling = extremes(r, a, *bounds)
+    ends = jnp.stack([jnp.argmax(rising), jnp.argmin(falling)])
+    held = held.at[ends].add(jnp.where(jnp.any(free), 0, -jnp.sum(held) / 2))
     arguments = space, y, machine, bounds, held
     if space.kernel is None or slots == len(y):
         a, theta = _on_the_margin(len(y), *arguments)
@@ -30,10 +35,6 @@ def moving(
         sizes = slots, min(_MOST_SETS * slots, len(y))
         narrow, wide = (jax.checkpoint(functools.partial(_on_the_margin, size)) for size in sizes)
         a, theta = lax.cond(jnp.sum(free) <= slots, narrow, wide, *arguments)
-
-    # With no free row, the intercept is midway between what two rows allow.
-    rising, falling = extremes(r, machine.a, *bounds)
-    ends = jnp.stack([jnp.argmax(rising), jnp.argmin(falling)])
     level = jnp.mean(y[ends] - space.expansion(ends, a) - theta @ space.Z[:, ends])
     return a, theta.at[0].add(jnp.where(jnp.any(free), 0, level))
 

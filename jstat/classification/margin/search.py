@@ -53,8 +53,16 @@ def search(space: Space, task: Task, slots: int, max_steps: Any, run: Array) -> 
     else:
         a, r = _decompose(space, task, slots, max_steps, run)
         theta, missed, allowed = space.J, violation(r, a, *task.bounds), _allowed(task, a)
+    a = _snapped(a, *task.bounds)
     level = _level(r, a, task.bounds)
     return Machine(a, theta.at[0].add(level), r - level, jnp.maximum(missed, 0), allowed)
+
+
+def _snapped(a: Array, low: Array, high: Array) -> Array:
+    """a, with a lone free row put on its bound if that is only the rounding error in Σa away."""
+    nearest, free = jnp.where(a - low < high - a, low, high), is_free(a, low, high)
+    stray = (jnp.sum(free) == 1) & (jnp.abs(a - nearest) <= 4 * eps(a) * jnp.sum(jnp.abs(a)))
+    return jnp.where(stray, nearest, a)
 
 
 def _level(r: Array, a: Array, bounds: Array) -> Array:

@@ -16,7 +16,6 @@ from jstat.core.precision import eps
 from jstat.core.record import Record
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.estimate import Solved
-from jstat.inference.faults import not_converged
 from jstat.kernels import NON_FINITE, Kernel, Linear
 from jstat.linalg.design import Units
 from jstat.regression.labelled import Labelled
@@ -32,9 +31,11 @@ _ROUGH = Fault(
     Status.NOT_CONVERGED,
     "Rounding swamps the margin. Scale the columns of X, lower C, or use float64.",
 )
-_UNFINISHED = not_converged(
-    "Scale the columns of X, lower C, or raise tolerance or working_set. Check that the kernel is "
-    "positive semi-definite."
+_UNFINISHED = Fault(
+    Status.NOT_CONVERGED,
+    "The KKT conditions were not met. Use float64, lower C, scale the columns of X or remove "
+    "outliers. With a kernel, check that it is positive semi-definite, or raise working_set or "
+    "max_steps.",
 )
 
 

@@ -52,7 +52,7 @@ def svm(
             scikit-learn's `tol`, but by default eps^0.6: 4e-10, or 7e-5 in float32.
         working_set: How many rows' kernel matrix to hold at once, by default at most 2,048. If over
             three times as many lie exactly on a margin, the derivatives are NaN.
-        max_steps: The most working sets to visit.
+        max_steps: The most working sets to visit. The linear kernel on few columns needs none.
         check: Whether a failure outside `jit` and `vmap` raises.
 
     Raises:
