@@ -14,7 +14,7 @@ from jstat.linalg.products import sums
 
 _CPU_BLOCK_ENTRIES = 24_576
 _GPU_BLOCK_ENTRIES = 2**24
-_MIN_BLOCK_ROWS = 480
+_MIN_BLOCK_ROWS, _MANY_BLOCKS = 480, 16
 
 
 def usable(weights: Array, values: Array, limit: float | None = None) -> Array:
@@ -202,8 +202,11 @@ def _sum_blocks(fn: Callable[..., Any], X: Array, weights: Array, *per_row: Any)
         # A block's vectors are cut a turn ahead. Fused with the cutting, the arithmetic on each
         # row would not vectorize.
         total, lost, ready = carry
+        term = block(cut(X, i), *ready)
+        if blocks < _MANY_BLOCKS:
+            return (jax.tree.map(jnp.add, total, term), lost, vectors(i + 1)), None
         # Kahan's summation, or thousands of blocks would cost float32 three digits.
-        term = jax.tree.map(jnp.add, block(cut(X, i), *ready), lost)
+        term = jax.tree.map(jnp.add, term, lost)
         new = jax.tree.map(jnp.add, total, term)
         lost = jax.tree.map(
             lambda t, n, o: jnp.where(jnp.isfinite(n), t - (n - o), 0), term, new, total

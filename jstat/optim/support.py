@@ -1,5 +1,6 @@
 """A set of coordinates, with the inverse root of the Hessian on it, kept as they come and go."""
 
+import functools
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
@@ -10,6 +11,8 @@ from jstat.core.precision import eps
 from jstat.linalg.cholesky import inverse_root
 from jstat.linalg.products import irregular
 from jstat.optim.quadratic import Quadratic, pick
+
+_MANY_SLOTS = 400
 
 
 class Border(NamedTuple):
@@ -49,10 +52,22 @@ class Support(NamedTuple):
     @classmethod
     def of(cls, problem: Quadratic, priority: Array, like: "Support") -> Self:
         """The coordinates of positive `priority`, as far as they fit and are independent."""
-        index = None if like.members is None else largest(priority, len(like.used))
-        hessian = restricted(problem, index, pick(priority, index) > 0)
-        root, used = inverse_root(hessian, 0, eps(hessian, 0.5))
-        return cls(index, used, jnp.where(used, root, 0).T)
+        slots = len(like.used)
+        index = None if like.members is None else largest(priority, slots)
+
+        def factored(size: int) -> tuple[Array, Array]:
+            first = None if index is None else index[:size]
+            hessian = restricted(problem, first, pick(priority, first) > 0)
+            root, used = inverse_root(hessian, 0, eps(hessian, 0.5))
+            more = 0, slots - size
+            return jnp.pad(used, more), jnp.pad(jnp.where(used, root, 0).T, more)
+
+        if index is None or slots < _MANY_SLOTS:
+            return cls(index, *factored(slots))
+        # The cost is the cube of the size, and the slots in use come first.
+        sizes = [int(share * slots) for share in (0.4, 0.63, 1)]
+        least = jnp.sum(jnp.sum(priority > 0) > np.array(sizes[:-1]))
+        return cls(index, *lax.switch(least, [functools.partial(factored, s) for s in sizes]))
 
     def emptied(self) -> Self:
         return self._replace(used=jnp.zeros_like(self.used), root=jnp.zeros_like(self.root))

@@ -79,15 +79,16 @@ def _allowed(task: Task, a: Array) -> Array:
 
 def _decompose(space: Space, task: Task, slots: int, max_steps: Any, run: Array) -> tuple[Any, ...]:
     """Minimize over the worst violators with the others held, until there are none."""
+    kernel = space.kernel
+    assert kernel is not None
     fits = jnp.sum(task.bounds[1] > task.bounds[0]) <= slots
 
     def improve(state: tuple[Any, ...]) -> tuple[Any, ...]:
         a, r, missed, rounds, _, last = state
-        index = None if last is None else _working_set(r, a, task.bounds, last, rounds)
+        index = None if last is None else _working_set(r, a, task, last, rounds)
         old, own = pick(a, index), pick(r, index)
         box = space.box(index, own, jnp.sum(old)[None] - jnp.sum(a), pick(task.bounds, index, 1))
         assert box.K is not None
-        assert space.kernel is not None
         # While the rows outside are still to move, an exact minimum would be wasted.
         crowded = jnp.sum(is_free(a, *task.bounds)) > 0.9 * slots
         goal = jnp.where(fits, 0, missed * jnp.where(crowded, 0.05, jnp.minimum(missed, 0.1)))
@@ -96,8 +97,15 @@ def _decompose(space: Space, task: Task, slots: int, max_steps: Any, run: Array)
         if index is None:
             a, r = new, task.y - box.K @ new
         else:
-            change = space.kernel.times(space.X, space.X[index], new - old)
-            a, r = a.at[index].set(new), r - change
+            a, r = (
+                a.at[index].set(new),
+                replace_if(
+                    jnp.sum(task.y != 0) > slots,  # other classes' residuals do not matter
+                    r.at[index].set(own - box.K @ (new - old)),
+                    lambda moved: r - kernel.times(space.X, *moved),
+                    (space.X[index], new - old),
+                ),
+            )
         going &= jnp.sum(jnp.abs(a)) < task.ceiling
         return a, r, violation(r, a, *task.bounds), rounds + 1, going, index
 
@@ -124,14 +132,15 @@ def _minimize(box: Box, a: Array, goal: Array, task: Task) -> tuple[Array, Array
     return replace_if(~quick[1], quick, factored, box)
 
 
-def _working_set(r: Array, a: Array, bounds: Array, last: Array, turn: Array) -> Array:
+def _working_set(r: Array, a: Array, task: Task, last: Array, turn: Array) -> Array:
     """The rows that most want to rise, and as many that most want to fall.
 
     A random half of the `last` set's free rows stay. Otherwise, if the free rows do not all fit,
     two sets take turns to undo each other's work.
     """
+    bounds = task.bounds
     rising, falling = extremes(r - _level(r, a, bounds), a, *bounds)
-    least = jnp.where(bounds[1] > bounds[0], -1e30, -1e31)  # rows that take no part come last
+    least = jnp.select([bounds[1] > bounds[0], task.y != 0], [-1e30, -1e31], -1e32)
     coin = jax.random.bernoulli(jax.random.fold_in(jax.random.key(0), turn), shape=last.shape)
     stay, half = jnp.where(coin & is_free(a, *bounds)[last], 1e30, -jnp.inf), len(last) // 2
     ups = largest(jnp.maximum(rising, least).at[last[:half]].max(stay[:half]), half)

@@ -19,7 +19,7 @@ from jstat.kernels import Kernel, as_kernel
 from jstat.optim.driver import check_solver
 from jstat.regression.labelled import Labelled
 
-_LEAST_SLOTS, _MOST_SLOTS = 256, 2048
+_LEAST_SLOTS, _MOST_SLOTS = 32, 2048
 
 
 def svm(

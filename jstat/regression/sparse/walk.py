@@ -80,7 +80,7 @@ def walk(terms: Terms, objective: Objective, options: Options, max_steps: Any, r
 def _ladder(slots: int, rows: int) -> list[int]:
     """The numbers of slots to try. One is just above `rows`, where an elastic net often ends."""
     rungs = (int(min(slots, 1.25 * rows) * _GROWTH**power) for power in range(-4, 4))
-    return [*(rung for rung in rungs if _MIN_SLOTS <= rung <= slots / 2), slots]
+    return [*(rung for rung in rungs if _MIN_SLOTS <= rung <= slots / 1.5), slots]
 
 
 def _climb(
