@@ -28,6 +28,17 @@ def replace_if(needed: Array, value: T, compute: Callable[[Any], T], operand: An
     return lax.while_loop(lambda state: state[0], turn, (needed, value))[1]
 
 
+@jax.custom_batching.custom_vmap
+def anywhere(flag: Array) -> Array:
+    """`flag`, or under `vmap`, whether it holds for any member. A `cond` on it runs one branch."""
+    return flag
+
+
+@anywhere.def_vmap
+def _anywhere_in_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return anywhere(jnp.any(flags)), False
+
+
 def stored(compute: Callable[..., T]) -> T:
     """`compute()`, once and for all. On a CPU, XLA would repeat it inside each of its consumers.
 

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jstat.classification.margin.search import Machine
 from jstat.classification.margin.space import Space
+from jstat.core.control import anywhere
 from jstat.optim.box import Box, extremes, is_free
 from jstat.optim.implicit import implicit
 from jstat.optim.quadratic import pick
@@ -34,7 +35,7 @@ def moving(
     else:
         sizes = slots, min(_MOST_SETS * slots, len(y))
         narrow, wide = (jax.checkpoint(functools.partial(_on_the_margin, size)) for size in sizes)
-        a, theta = lax.cond(jnp.sum(free) <= slots, narrow, wide, *arguments)
+        a, theta = lax.cond(anywhere(jnp.sum(free) > slots), wide, narrow, *arguments)
     level = jnp.mean(y[ends] - space.expansion(ends, a) - theta @ space.Z[:, ends])
     return a, theta.at[0].add(jnp.where(jnp.any(free), 0, level))
 
