@@ -19,11 +19,20 @@ from tests.contract.conftest import N
 from tests.contract.registry import CASES, NOT_ESTIMATORS
 
 
-def cases(*points):
-    """Run on the cases that are exempt from none of `points`, each case's tests in one process."""
+def cases(*points, usual=None):
+    """Run on the cases that are exempt from none of `points`, each case's tests in one process.
+
+    If some are named as `usual`, the others run only with --thorough.
+    """
+
+    def marks(name):
+        rare = usual is not None and name not in usual
+        return [pytest.mark.xdist_group(name), *[pytest.mark.thorough] * rare]
+
+    assert set(usual or ()) <= CASES.keys()
     names = [name for name, case in CASES.items() if case.exempt.keys().isdisjoint(points)]
     return pytest.mark.parametrize(
-        "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+        "name", [pytest.param(name, marks=marks(name)) for name in names]
     )
 
 
@@ -106,7 +115,7 @@ def test_a_compiled_batch_agrees_with_an_eager_call(case, subject):
     assert_allclose(found, subject.values(data), 1e-10, 1e-13, equal_nan=False)
 
 
-@cases()
+@cases(usual=("binomial glm", "t_test", "ridge", "lasso path", "linear svm", "cross_validate"))
 @pytest.mark.parametrize("x64", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_a_nested_batch_has_working_methods_in_either_mode(case, subject, x64):
     datasets = [subject.draw(seed) for seed in range(2)]
