@@ -80,6 +80,10 @@ class Labelled(Record):
         """Which rows are in each of the `classes`, `(K, n)`. An absent row may be in none."""
         return self.labels == classes[:, None].astype(self.labels.dtype)
 
+    def signs(self, classes: Array) -> Array:
+        """+1 in each class and −1 outside, `(K, n)`. For two classes, the second's, `(1, n)`."""
+        return 2 * self.members(classes)[int(self.count == 2) :].astype(self.X.dtype) - 1
+
     def codes(self, classes: Array) -> Array:
         """Each row's position among the `classes`, `(n,)`. It is 0 for a row that is in none."""
         positions = jnp.arange(self.count, dtype=jnp.int32)[:, None]

@@ -92,8 +92,8 @@ def _least_squares(terms: _Terms) -> LeastSquaresFit:
 
 
 def _targets(data: Labelled, classes: Array) -> Array:
-    y = 2 * data.members(classes).astype(data.X.dtype) - 1
-    return y[1] if data.count == 2 else y
+    y = data.signs(classes)
+    return y[0] if data.count == 2 else y
 
 
 def _each(fn: Callable[[Array], Any], y: Array) -> Any:

@@ -46,8 +46,7 @@ class _Run(NamedTuple):
 
 
 def _rows_and_signs(data: Labelled, classes: Array) -> tuple[Array, Array]:
-    signs = 2 * data.members(classes)[int(data.count == 2) :].astype(data.X.dtype) - 1
-    return jnp.pad(data.cleaned(), ((0, 0), (1, 0)), constant_values=1), signs
+    return jnp.pad(data.cleaned(), ((0, 0), (1, 0)), constant_values=1), data.signs(classes)
 
 
 def solve(terms: Terms, max_steps: Array) -> Solved:

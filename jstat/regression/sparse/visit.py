@@ -42,7 +42,7 @@ class Visitor(NamedTuple):
     Attributes:
         first: The model about the start.
         scale: What a unit of each coefficient does to the linear predictor, free of units.
-        exact: Whether that is the loss itself, as in least squares.
+        exact: Whether `first` is the loss itself, as in least squares.
         lasting: Whether the penalty leaves its Hessian alone too, so one factor serves all visits.
     """
 
