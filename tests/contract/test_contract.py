@@ -54,7 +54,8 @@ def properties(result, skip=()):
 
 
 def test_every_public_estimator_is_registered():
-    topics = ("classification", "inference", "neural", "regression", "selection")
+    modules = {name for name in jstat.__all__ if inspect.ismodule(getattr(jstat, name))}
+    topics = modules - {"bases", "dist", "kernels", "optim"}
     names = jstat.__all__ + [f"{t}.{name}" for t in topics for name in getattr(jstat, t).__all__]
     public = {name for name in names if inspect.isfunction(operator.attrgetter(name)(jstat))}
     assert public - NOT_ESTIMATORS == {case.estimator for case in CASES.values()}

@@ -1,0 +1,3 @@
+"""Posteriors, Bayesian estimates and decisions, and Gaussian processes."""
+
+__all__: list[str] = []

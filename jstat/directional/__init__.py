@@ -1,0 +1,3 @@
+"""Statistics of unit vectors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Principal components, canonical correlations, factors and their relatives."""
+
+__all__: list[str] = []
