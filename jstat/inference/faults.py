@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jstat.core.precision import eps
 from jstat.core.status import Fault, Status
+from jstat.linalg.cholesky import unit_scale
 from jstat.linalg.products import irregular
 
 
@@ -52,6 +53,17 @@ def matrix_checks(name: str, matrix: Array) -> dict[Fault, Array]:
         Fault(Status.NON_FINITE, f"{name} holds NaN or infinity."): ~jnp.isfinite(jnp.sum(gap)),
         Fault(Status.INVALID_INPUT, f"{name} is not symmetric. Give both triangles."): lopsided,
     }
+
+
+def semidefinite_checks(name: str, matrix: Array) -> dict[Fault, Array]:
+    """`matrix_checks`, and that no variance is negative by more than rounding can explain."""
+    scale, n = unit_scale(matrix), len(matrix)
+    slack = eps(matrix, 0.75) * n**0.5 * jnp.eye(n, dtype=matrix.dtype)
+    lower = lax.linalg.cholesky((matrix * scale * scale[:, None] + slack).T, symmetrize_input=False)
+    stray = jnp.any((jnp.diagonal(matrix) == 0) & (matrix != 0))
+    message = f"{name} is not positive semi-definite: it gives some combination a negative value."
+    fault = Fault(Status.NOT_POSITIVE_DEFINITE, f"{message} Correct it.")
+    return matrix_checks(name, matrix) | {fault: stray | ~(lower[-1, -1] > 0)}
 
 
 def checked_law(law: Any) -> Any:

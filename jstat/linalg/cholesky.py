@@ -64,8 +64,12 @@ def with_derivatives(root: Array, gram: Array) -> Array:
 def moving_root(gram: Array, floor: float, margin: float) -> tuple[Array, Array]:
     """`inverse_root`, differentiable in `gram`, and with zeros in the unresolved columns."""
     root, resolved = inverse_root(lax.stop_gradient(gram), floor, margin)
-    root = jnp.where(resolved, root, 0)
-    return attach(_rebuilt, root, root, gram), resolved
+    return following(jnp.where(resolved, root, 0), gram), resolved
+
+
+def following(root: Array, gram: Array) -> Array:
+    """A constant inverse `root` of `gram`, with the derivatives that keep it one."""
+    return attach(_rebuilt, root, root, gram)
 
 
 def _rebuilt(root: Array, gram: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from jstat.regression.diagnostics import diagnostics
 from jstat.regression.errors_in_variables.deming import deming
+from jstat.regression.kernel.ridge import kernel_ridge
 from jstat.regression.linear.multi_output import multi_output
 from jstat.regression.linear.stagewise import stagewise
 from jstat.regression.linear.sums import ols_from_sums
@@ -13,6 +14,7 @@ __all__ = [
     "deming",
     "diagnostics",
     "huber",
+    "kernel_ridge",
     "multi_output",
     "ols_from_sums",
     "recursive_ls",

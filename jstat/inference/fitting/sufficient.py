@@ -42,8 +42,8 @@ def gamma_statistics(y: Array, weights: Array | None) -> tuple[Array, Array, Arr
 
 def _normal(y: Array, weights: Array | None) -> Average:
     sample = Sample.of(y, weights)
-    mean, spread = sample.mean, jnp.sqrt(sample.mean_square) * sample.unit
-    return lambda law: law.log_prob(mean) - divide(spread, law.scale) ** 2 / 2
+    mean, square = sample.mean, sample.mean_square  # whose root has no derivative for constant data
+    return lambda law: law.log_prob(mean) - square * divide(sample.unit, law.scale) ** 2 / 2
 
 
 def _gamma(y: Array, weights: Array | None) -> Average:

@@ -22,12 +22,6 @@ from jstat.regression.data import Data
 from jstat.regression.linear.fit import GENERALIZED, LinearFit
 from jstat.regression.linear.solution import Derivation, Solution, derive, linear_fields
 
-_NOT_DEFINITE = Fault(
-    Status.NOT_POSITIVE_DEFINITE,
-    "noise_cov is not positive definite, to within rounding: some combination of the rows would "
-    "have no variance. Correct it, or remove the rows that repeat others.",
-)
-
 
 def gls(
     X: ArrayLike,
@@ -74,14 +68,20 @@ def gls(
 @compiled()
 def _gls(data: Data, R: Array) -> LinearFit:
     # R is factored and checked out here, so that a batch which shares it does so once.
-    lower, diagnosis = chunked_under_vmap(_factor)(lax.stop_gradient(R))
+    lower, diagnosis = chunked_under_vmap(noise_factor)(lax.stop_gradient(R))
     return LinearFit(**derive(_whiten, _formula, data, R, lower, diagnosis), title=GENERALIZED)
 
 
-def _factor(R: Array) -> tuple[Array, Diagnosis]:
+def noise_factor(R: Array, name: str = "noise_cov") -> tuple[Array, Diagnosis]:
+    """The Cholesky factor of the rows' covariance, and whether that is positive definite."""
     lower = jnp.linalg.cholesky(R.T, symmetrize_input=False)  # as LAPACK lays it out
     definite = jnp.all(jnp.diagonal(lower) > eps(R, 0.375) * jnp.sqrt(jnp.diagonal(R)))
-    return lower, diagnose(matrix_checks("noise_cov", R) | {_NOT_DEFINITE: ~definite})
+    fault = Fault(
+        Status.NOT_POSITIVE_DEFINITE,
+        f"{name} is not positive definite, to within rounding: some combination of the rows would "
+        "have no variance. Correct it, or remove the rows that repeat others.",
+    )
+    return lower, diagnose(matrix_checks(name, R) | {fault: ~definite})
 
 
 class _Constants(NamedTuple):

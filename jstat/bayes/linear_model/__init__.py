@@ -1,0 +1,1 @@
+"""The linear model with a Gaussian prior."""

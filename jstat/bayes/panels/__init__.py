@@ -1,0 +1,1 @@
+"""Posteriors of a few parameters, by Gauss-Legendre quadrature on panels."""

@@ -1,0 +1,1 @@
+"""Kernel ridge regression, and the system that it shares with Gaussian processes."""
