@@ -1,3 +1,7 @@
-"""Statistics of unit vectors."""
+"""Statistics of unit vectors. Their laws are in `jstat.dist`."""
 
-__all__: list[str] = []
+from jstat.directional.concentration import fit
+from jstat.directional.location import posterior
+from jstat.directional.rotations import rotation
+
+__all__ = ["fit", "posterior", "rotation"]

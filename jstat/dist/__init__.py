@@ -1,9 +1,12 @@
 """Probability laws. Each is a pytree whose parameters broadcast against one another."""
 
+from jstat.dist.angular import AngularGaussian
 from jstat.dist.beta import Beta, F
 from jstat.dist.categorical import Categorical
 from jstat.dist.counts import NegativeBinomial, Poisson
 from jstat.dist.gamma import ChiSquared, Exponential, Gamma, Maxwell
+from jstat.dist.harmonic import SphericalExponential
+from jstat.dist.langevin import VonMisesFisher
 from jstat.dist.law import Law
 from jstat.dist.lifetimes import LogNormal, Weibull
 from jstat.dist.located import Laplace, Normal, Uniform
@@ -12,6 +15,7 @@ from jstat.dist.student import StudentT
 from jstat.dist.trials import Bernoulli, Binomial
 
 __all__ = [
+    "AngularGaussian",
     "Bernoulli",
     "Beta",
     "Binomial",
@@ -29,7 +33,9 @@ __all__ = [
     "NegativeBinomial",
     "Normal",
     "Poisson",
+    "SphericalExponential",
     "StudentT",
     "Uniform",
+    "VonMisesFisher",
     "Weibull",
 ]

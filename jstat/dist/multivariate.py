@@ -106,7 +106,9 @@ class MultivariateNormal(Law):
         parts = [jnp.broadcast_to(v, (*self.batch_shape, v.shape[-1])) for v in (shift, stretch)]
         return jnp.moveaxis(jnp.concatenate(parts, axis=-1), -1, 0)
 
-    def _divergence(self, other: Self) -> Array:
+    def _divergence(self, other: Any) -> Array:
+        if not isinstance(other, MultivariateNormal):
+            return jnp.full(self.batch_shape, jnp.inf, self.loc.dtype)
         shift = other._decorrelate((self.loc - other.loc)[..., None])[..., 0]
         ratio = other._decorrelate(self._root())
         across = jnp.sum(jnp.tril(ratio, -1) ** 2, axis=-1)

@@ -1,5 +1,6 @@
-"""Double-exponential quadrature rules. Their nodes are fixed, so autodiff goes through them."""
+"""Quadrature rules. Their nodes are fixed, so autodiff goes through them."""
 
+import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -42,3 +43,10 @@ def integrate(fn: Callable[[Array], Array], rule: Rule, like: Array) -> Array:
         return total + node[1] * fn(node[0]), None
 
     return lax.scan(add, jnp.zeros_like(like), (nodes, weights))[0]
+
+
+@functools.cache
+def gauss_legendre(count: int) -> Rule:
+    """`count` nodes and weights on (0, 1), for integrands that are smooth up to both ends."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (1 + nodes) / 2, weights / 2

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 import classifiers
+import directions
 import fits
 import gamma_study
 import generalized
@@ -37,6 +38,7 @@ ROWS = {
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,
+    **directions.ROWS,
 }
 
 

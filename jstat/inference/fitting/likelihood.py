@@ -12,9 +12,11 @@ from jax import Array
 from jstat.core.inputs import as_numeric, as_params
 from jstat.core.program import trace
 from jstat.core.status import Fault, Status
-from jstat.dist import Law
+from jstat.dist import Law, SphericalExponential
+from jstat.dist.parameters import as_float
+from jstat.dist.spherical import Spherical, as_unit, not_unit
 from jstat.inference.bounds.scores import whitened_jacobian
-from jstat.inference.faults import checked_law, non_finite
+from jstat.inference.faults import checked_law, non_finite, not_converged
 from jstat.inference.fitting.limits import Limits
 from jstat.inference.fitting.objective import Objective, as_row_weights, check_rowwise
 from jstat.inference.fitting.shortcut import applies, shortcut
@@ -28,6 +30,10 @@ _BAD_INTERVAL = Fault(
     Status.INVALID_INPUT,
     "until must be at least y, and equal to it in rows that are exact or marked by censored. For "
     "an interval with no lower end, let y be its upper end, with a censored of -1.",
+)
+_TOO_PEAKED = not_converged(
+    "The density may be too peaked for the law's grid, so raise its nodes. If the points are "
+    "repeated, few, or all on one curve, there is no finite fit: lower the degree."
 )
 
 
@@ -143,6 +149,10 @@ class Likelihood(Objective):
 
         return matrix
 
+    def unfinished(self) -> Fault | None:
+        on_grid = isinstance(self.program.code.output[1], SphericalExponential)
+        return _TOO_PEAKED if on_grid else None
+
     def present(self) -> Observations:
         found = super().present()
         if found.until is None or self.freq_weights is None:
@@ -163,7 +173,10 @@ class Likelihood(Objective):
                 present
                 & ((y == -jnp.inf) | (until < y) | jnp.isnan(until) | (marked & (until > y)))
             )
-        return checks | {non_finite("y"): ~jnp.all(jnp.isfinite(y))}
+        checks[non_finite("y")] = ~jnp.all(jnp.isfinite(y))
+        if isinstance(self.program.code.output[1], Spherical):
+            checks[not_unit("y")] = jnp.any(present & ~as_unit(as_float(y))[1][..., None])
+        return checks
 
 
 def _like_y(name: str, value: Any, y: Array) -> Array | None:

@@ -68,6 +68,10 @@ class Objective(Record):
     def rows(self) -> int:
         return math.prod((self.shape or jax.tree.leaves(self.data)[0].shape)[:1])
 
+    def unfinished(self) -> Fault | None:
+        """The fault of a search that does not converge, if there is special advice for it."""
+        return None
+
     def present(self) -> Any:
         """The data, with a present row standing in for any junk in the absent ones."""
         if self.freq_weights is None:

@@ -88,11 +88,12 @@ def search(
         "lie in its support, that init gives valid parameters, and that the model's own data are "
         "finite.",
     )
-    checks |= end.checks(impossible, _FLAT, _RUNAWAY, _UNFINISHED)
+    unfinished = objective.unfinished() or _UNFINISHED
+    checks |= end.checks(impossible, _FLAT, _RUNAWAY, unfinished)
     checks[_FLAT] |= _flat(loss, end)
     x, root = end.x, end.point.root
     if known is not None:
-        checks[_UNFINISHED] &= ~skip
+        checks[unfinished] &= ~skip
         x, root = jnp.where(skip, known[0], x), jnp.where(skip, known[1], root)
     return Minimum(x, root / jnp.sqrt(scale), total(x)), checks
 
