@@ -21,6 +21,7 @@ from jstat import (
     optim,
     regression,
     selection,
+    timeseries,
 )
 from jstat.classification.gaussian.discriminant import lda
 from jstat.classification.margin.svm import svm
@@ -82,4 +83,5 @@ __all__ = [
     "study",
     "svm",
     "t_test",
+    "timeseries",
 ]
