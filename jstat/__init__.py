@@ -34,6 +34,9 @@ from jstat.inference.fitting.maximum_likelihood import mle
 from jstat.inference.testing.means import t_test
 from jstat.montecarlo.replicate import replicate
 from jstat.montecarlo.study import study
+from jstat.multivariate.canonical import cca
+from jstat.multivariate.factors.factor_analysis import factor_analysis
+from jstat.multivariate.principal.pca import pca
 from jstat.regression.factorial.anova import anova
 from jstat.regression.generalized.glm import glm
 from jstat.regression.linear.gls import gls
@@ -55,11 +58,13 @@ __all__ = [
     "anova",
     "bases",
     "bayes",
+    "cca",
     "check",
     "classification",
     "cramer_rao",
     "directional",
     "dist",
+    "factor_analysis",
     "fisher_information",
     "glm",
     "gls",
@@ -75,6 +80,7 @@ __all__ = [
     "nls",
     "ols",
     "optim",
+    "pca",
     "regression",
     "replicate",
     "ridge",

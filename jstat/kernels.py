@@ -187,7 +187,8 @@ class Custom(Kernel):
 
     def matrix(self, X: Array, Z: Array) -> Array:
         rows = X.astype(self.dtype), Z.astype(self.dtype)
-        return jax.vmap(jax.vmap(self.program, (None, 0)), (0, None))(*rows).astype(X.dtype)
+        values = jax.vmap(jax.vmap(self.program, (None, 0)), (0, None))(*rows)
+        return values.reshape(len(X), len(Z)).astype(X.dtype)
 
 
 def as_kernel(kernel: Kernel | Callable[[Array, Array], Any] | None, X: Array) -> Kernel:
@@ -203,7 +204,7 @@ def as_kernel(kernel: Kernel | Callable[[Array, Array], Any] | None, X: Array) -
         )
     row = jax.ShapeDtypeStruct(X.shape[1:], X.dtype)
     program = trace(kernel, row, row)
-    if getattr(program.code.output, "shape", None) != ():
+    if getattr(program.code.output, "shape", None) not in ((), (1,)):
         raise ValueError(f"kernel must map two rows to one number, not to {program.code.output}.")
     return Custom(program, X.dtype)
 

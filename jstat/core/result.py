@@ -131,8 +131,8 @@ def check(result: R) -> R:
 
 
 def deliver(result: R, checked: bool) -> R:
-    """Hand a result to the caller: raise if it is known to have failed and `checked` is set."""
-    if checked:
+    """Hand a result to the caller: raise if `checked` and it is one, known to have failed."""
+    if checked and not result.status.ndim:
         with contextlib.suppress(jax.errors.ConcretizationTypeError):
             if int(result.status):
                 check(result)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
+from jax.scipy.linalg import solve_triangular
 
 from jstat.core.derivatives import attach
 from jstat.core.precision import full_precision
@@ -66,6 +67,11 @@ class Frame(NamedTuple):
         """T, the identity on the columns kept, with axes T a root as the `products` move."""
         value = jnp.diag(~self.aliased).astype(products.dtype)
         return attach(_change, value, value, products)
+
+    def triangle(self, products: Array, change: Array) -> Array:
+        """R with RᵀR = Z W Zᵀ, from the `products` and their `change`. An aliased row is 0."""
+        identity = jnp.eye(len(self.axes), dtype=products.dtype)
+        return jnp.triu(change.T @ products @ solve_triangular(self.axes, identity))
 
     def root_for(self, X: Array, weights: Array) -> Array:
         """`root`, as a smooth function of the columns and the weights."""

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jstat.linalg.basis import Frame
 from jstat.linalg.design import Units
@@ -38,9 +37,8 @@ class Joint(NamedTuple):
         """The factor of the columns that gave this `frame`, as a smooth function of them."""
         (units, axes, aliased), p, m = frame, X.shape[1], Y.shape[1]
         products = frame.products(jnp.hstack([X, Y]), weights)
-        identity = jnp.eye(len(axes), dtype=X.dtype)
         change = frame.change(products)
-        triangle = jnp.triu(change.T @ products @ solve_triangular(axes, identity))
+        triangle = frame.triangle(products, change)
 
         def part(which: slice) -> Units:
             return dataclasses.replace(units, center=units.center[which], scale=units.scale[which])

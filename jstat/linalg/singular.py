@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.core.precision import eps
+from jstat.linalg.spectrum import Spectrum
 
 _BLOCK_ROWS = 1024
-_ORDER = 3  # each correction of a subspace makes one more order of its derivatives right
 
 
 class Singular(NamedTuple):
@@ -44,26 +44,8 @@ class Singular(NamedTuple):
         return jnp.any(kept & ~kept[:, None] & (gaps <= noise))
 
     def subspace(self, kept: Array, times: Callable[[Array], Array]) -> Array:
-        """The `kept` vectors, and zeros for the others, moving as `times`, B ↦ AᵀAB, does.
-
-        The span of the columns follows the singular subspace, but they do not stay orthonormal.
-        """
-        V, d = self.vectors, self.values
-        across = kept & ~kept[:, None]
-        inverse_gaps = across / jnp.where(across, (d - d[:, None]) * (d + d[:, None]), 1)
-        start = V * kept
-
-        def correct(basis: Array, _: None) -> tuple[Array, None]:
-            image = times(basis)
-            rest = image - basis @ (start.T @ image)
-            rest -= lax.stop_gradient(rest)  # its value is rounding error
-            inside = V.T @ rest
-            basis += V @ (inside * inverse_gaps)
-            if len(V) > len(d):  # the null space of a wide matrix is not among the vectors
-                basis += (rest - V @ inside) * (kept / jnp.where(kept, d, 1) ** 2)
-            return basis, None
-
-        return lax.scan(correct, start, length=_ORDER)[0]
+        """`Spectrum.subspace` of AᵀA, by which `times` multiplies."""
+        return Spectrum.of_squares(self.values, self.vectors).subspace(kept, times)
 
 
 def _triangle(A: Array) -> Array:

@@ -134,15 +134,17 @@ class RegressionFit(Coefficients, Fitted):
         return notes + super()._notes()
 
 
-def new_rows(X: Any, columns: int, needs_offset: bool = False, **vectors: Any) -> list[Any]:
+def new_rows(
+    X: Any, columns: int, needs_offset: bool = False, *, name: str = "X", **vectors: Any
+) -> list[Any]:
     """Check the rows to predict, and any vectors that go with them."""
     if needs_offset and vectors["offset"] is None:
         raise ValueError("The fit had an offset, so this needs one. Pass zeros to omit it.")
-    X, *given = as_floats(X=X, **vectors)
-    X = as_matrix(X)
+    X, *given = as_floats(**{name: X}, **vectors)
+    X = as_matrix(X, name)
     if X.shape[1] != columns:
         raise ValueError(
-            f"X must have shape (n, {columns}), as in the fit, but has shape {X.shape}."
+            f"{name} must have shape (n, {columns}), as in the fit, but has shape {X.shape}."
         )
     check_per_row(len(X), dict(zip(vectors, given, strict=True)))
     return [X, *given]

@@ -14,6 +14,7 @@ import likelihood
 import linear
 import networks
 import nonlinear
+import projections
 import shrinkage
 import smoothing
 import sparse
@@ -35,6 +36,7 @@ ROWS = {
     **support_vectors.ROWS,
     **classifiers.ROWS,
     **networks.ROWS,
+    **projections.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,
