@@ -150,7 +150,7 @@ def _formula(
     sizes = 10 * tolerance * jnp.sqrt(diagonal(own)) + 16 * eps(y) * (jnp.abs(y) + jnp.abs(gap))
     checks[_CONTRADICTED] = ~resolved & (jnp.abs(gap @ axes) > sizes @ jnp.abs(axes))
     fields = {
-        "params": mean[:k] + loadings @ white,
+        "params": mean[:k] + cross @ _divide(gap, own, jnp.where(resolved, axes, 0)),
         "stderr": safe_sqrt(diagonal(left)),
         "cov": left,
         "gain": attach(_share, shared, gain, *parts),
@@ -159,6 +159,13 @@ def _formula(
         "log_evidence": -jnp.sum(jnp.where(resolved, terms, 0)),
     }
     return checks, fields, jnp.sum(resolved)
+
+
+def _divide(v: Array, own: Array, root: Array) -> Array:
+    """Σy⁻¹ v. Its derivatives take m² steps, where those of the root take m³."""
+    return lax.custom_linear_solve(
+        lambda v: (own @ v + v @ own) / 2, v, lambda _, v: root @ (v @ root), symmetric=True
+    )
 
 
 def _share(gain: Array, axes: Array, resolved: Array, root: Array, own: Array) -> Array:

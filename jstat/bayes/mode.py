@@ -75,9 +75,9 @@ def laplace(
         FitError: With the statuses of `jstat.mle`.
 
     >>> from jstat import bayes, dist
-    >>> fit = bayes.laplace(lambda p: dist.Binomial(10, p), 7, 0.5, prior=dist.Beta(2, 2))
+    >>> fit = bayes.laplace(dist.Normal, [1, 2, 5], 0.0, prior=dist.Normal(0, 1))
     >>> print(f"{fit.params:.4f} {fit.stderr:.4f}")
-    0.6667 0.1361
+    2.0000 0.5000
     """
     check_solver(optimizer, max_steps)
     rows = {"freq_weights": freq_weights, "censored": censored, "until": until}

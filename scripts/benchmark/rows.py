@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+import bayesian
 import classifiers
 import directions
 import fits
@@ -37,6 +38,7 @@ ROWS = {
     **classifiers.ROWS,
     **networks.ROWS,
     **projections.ROWS,
+    **bayesian.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **laws.ROWS,

@@ -187,7 +187,7 @@ def test_the_derivative_goes_through_the_fitted_variances():
     gradient, step = jax.jit(jax.grad(read)), 1e-5 * np.random.default_rng(0).normal(size=(8, 10))
     for X, y in map(wide, range(8)):
         difference = (float(read(X + step, y)) - float(read(X - step, y))) / 2
-        assert_allclose(np.vdot(gradient(X, y), step), difference, 1e-5)
+        assert_allclose(np.vdot(gradient(X, y), step), difference, 1e-5, 1e-13)  # some are 0
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,18 @@ def test_a_second_narrow_mode_and_heavy_tails():
         shaped(0, 0, 1, lower=1.0, upper=0.0)
 
 
+@pytest.mark.parametrize("gap", [1.0, 10.0, 1000.0])
+def test_two_narrow_modes_with_heavy_tails(gap):
+    centers = np.array([-gap, 3 * gap])
+
+    def prior(x):
+        return -jnp.log1p(((x - centers) / 0.01) ** 2)
+
+    found = bayes.quadrature(lambda x: dist.Uniform(0, 1), 0.5, prior=prior)
+    evidence = (0.01 * np.pi) ** 2 * stats.cauchy(scale=0.02).pdf(4 * gap)
+    assert_allclose([found.params, found.log_evidence], [gap, np.log(evidence)])
+
+
 def test_two_parameters_in_a_window_that_must_fit():
     def within(start, stop):
         return bayes.quadrature(line, Y, prior=dist.Normal(), window=([start] * 2, [stop] * 2))

@@ -61,9 +61,9 @@ def quadrature(
             the posterior, or `NOT_CONVERGED` if they are too far apart for it.
 
     >>> from jstat import bayes, dist
-    >>> found = bayes.quadrature(lambda p: dist.Binomial(10, p), 7, prior=dist.Beta(2, 2))
-    >>> print(f"{found.params:.6f} {found.quantile(0.5):.6f}")
-    0.642857 0.649837
+    >>> found = bayes.quadrature(dist.Normal, [1, 2, 5], prior=dist.Normal(0, 1))
+    >>> print(f"{found.params:.6f} {found.stderr:.6f}")
+    2.000000 0.500000
     """
     y = as_numeric("y", y, real=False)
     dtype, shape = float_dtype(y), ()
