@@ -68,11 +68,13 @@ def gls(
 @compiled()
 def _gls(data: Data, R: Array) -> LinearFit:
     # R is factored and checked out here, so that a batch which shares it does so once.
-    lower, diagnosis = chunked_under_vmap(noise_factor)(lax.stop_gradient(R))
+    lower, diagnosis = chunked_under_vmap(lambda R: noise_factor(R, "noise_cov"))(
+        lax.stop_gradient(R)
+    )
     return LinearFit(**derive(_whiten, _formula, data, R, lower, diagnosis), title=GENERALIZED)
 
 
-def noise_factor(R: Array, name: str = "noise_cov") -> tuple[Array, Diagnosis]:
+def noise_factor(R: Array, name: str) -> tuple[Array, Diagnosis]:
     """The Cholesky factor of the rows' covariance, and whether that is positive definite."""
     lower = jnp.linalg.cholesky(R.T, symmetrize_input=False)  # as LAPACK lays it out
     definite = jnp.all(jnp.diagonal(lower) > eps(R, 0.375) * jnp.sqrt(jnp.diagonal(R)))
