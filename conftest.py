@@ -10,6 +10,9 @@ from jaxlib import _jax
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# There is a process for each core, so idle BLAS threads would only spin in the others' way.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Tracing makes millions of objects, and by default a sixth of the time goes to collecting them.
 gc.set_threshold(200_000, 20, 20)

@@ -164,13 +164,13 @@ def test_bad_arguments_are_named(call, message):
         call()
 
 
-def midpoints(kernel, low, high):
+def midpoints(kernel, low, high, k):
     t = low + (np.arange(400) + 0.5) * (high - low) / 400
-    return t, karhunen_loeve(kernel, t, np.full(400, (high - low) / 400), 25)
+    return t, karhunen_loeve(kernel, t, np.full(400, (high - low) / 400), k)
 
 
 def test_brownian_motion_expands_as_in_closed_form():
-    t, found = midpoints(jnp.minimum, 0, 1)
+    t, found = midpoints(jnp.minimum, 0, 1, 25)
     rates, modes = (np.arange(4) + 0.5) * np.pi, np.asarray(found.modes)
     assert_allclose(found.variances[:4], rates**-2, atol=1e-5)
     assert_allclose(found.total_variance, 0.5)
@@ -205,5 +205,7 @@ def test_periodic_and_exponential_covariances_have_their_closed_forms():
         return w * np.sin(w - j * np.pi / 2) - np.cos(w - j * np.pi / 2)
 
     w = np.array([brentq(condition, j * np.pi / 2, (j + 1) * np.pi / 2, j) for j in range(4)])
-    found = midpoints(jstat.kernels.Matern(1.0, 0.5), -1, 1)[1]
+    found = midpoints(jstat.kernels.Matern(1.0, 0.5), -1, 1, 4)[1]
     assert_allclose(found.variances[:4], 2 / (1 + w**2), atol=1e-5)
+    with pytest.raises(FitError, match="not positive semidefinite"):
+        midpoints(jnp.minimum, -0.1, 1, 4)

@@ -1,6 +1,7 @@
 """Principal components of rows of data."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from jstat.inference.sample import rounding
 from jstat.linalg import principal
 from jstat.linalg.cholesky import diagonal
 from jstat.linalg.design import Design, Units, usable
-from jstat.linalg.products import gram
+from jstat.linalg.products import gram, sums
 from jstat.linalg.spectrum import Spectrum
 from jstat.multivariate.axes import NO_VARIANCE, leading, signs
 from jstat.multivariate.data import OUT_OF_RANGE, Rows
@@ -55,7 +56,7 @@ def solve(k: int, scale: bool, data: Rows) -> Solved:
     if n > p and not principal.iterates(n, p, k):
         columns, spectrum = _in_blocks(design, k, scale)
     else:
-        columns, centred = _centre(data, design.units, scale)
+        columns, centred = _centre(data, design.units, scale, sums)
         spectrum = principal.of_rows(centred * jnp.sqrt(data.shares)[:, None], k)
     values, vectors = spectrum.values[:k], spectrum.vectors[:, :k]
     fields = _fields(data, columns, scale, values, vectors)
@@ -73,7 +74,7 @@ def solve(k: int, scale: bool, data: Rows) -> Solved:
 def formula(k: int, scale: bool, data: Rows, found: tuple[Units, Spectrum]) -> dict[str, Any]:
     """The same fields, as smooth functions of the data."""
     units, spectrum = found
-    columns, centred = _centre(data, units, scale)
+    columns, centred = _centre(data, units, scale, lambda terms: [t.sum(axis=0) for t in terms])
     return _fields(data, columns, scale, *leading(spectrum, k, _times, centred, data.shares))
 
 
@@ -81,19 +82,21 @@ def _times(vectors: Array, centred: Array, shares: Array) -> Array:
     return ((centred @ vectors).T * shares @ centred).T
 
 
-def _centre(data: Rows, units: Units, scale: bool) -> tuple[_Columns, Array]:
-    z, shares = (data.matrix - units.center) * units.scale, data.shares
-    z = usable(shares[:, None], z) if units.has_absent_rows else z
-    mean = shares @ z
-    columns = _Columns.of(units, mean, jnp.sum(shares[:, None] * (z - mean) ** 2, axis=0), scale)
+def _centre(
+    data: Rows, units: Units, scale: bool, add_up: Callable[[list[Array]], list[Array]]
+) -> tuple[_Columns, Array]:
+    z, shares = (data.matrix - units.center) * units.scale, data.shares[:, None]
+    z = usable(shares, z) if units.has_absent_rows else z
+    mean, square = add_up([shares * z, shares * z * z])
+    columns = _Columns.of(units, mean, jnp.maximum(square - mean**2, 0), scale)
     return columns, (z - mean) * columns.stretch
 
 
 def _in_blocks(design: Design, k: int, scale: bool) -> tuple[_Columns, Spectrum]:
     """For tall data, which are never centred whole."""
-    sums = design.sum(gram)
-    mean = sums[0, 1:]
-    cov = sums[1:, 1:] - jnp.outer(mean, mean)
+    moments = design.sum(gram)
+    mean = moments[0, 1:]
+    cov = moments[1:, 1:] - jnp.outer(mean, mean)
     columns = _Columns.of(design.units, mean, jnp.maximum(diagonal(cov), 0), scale)
 
     def products(axes: Array) -> Array:
