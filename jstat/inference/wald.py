@@ -61,17 +61,21 @@ class Estimates(Result):
         if outline := self._outline(self._title(), "fits"):
             return outline + self._batch_table(names) if self.ok.any() else outline
         intervals = ravel_pytree(self.conf_int(level))[0].reshape(-1, 2)
-        letter = "z" if self._wald_df() is None else "t"
         columns = {
             "estimate": ravel_pytree(self.params)[0],
-            "std. error": ravel_pytree(self.stderr)[0],
-            letter: ravel_pytree(self.statistic)[0],
-            "p-value": [number(p, 3) for p in ravel_pytree(self.pvalues)[0].tolist()],
+            **self._uncertainty_columns(),
             f"{50 - 50 * level:.4g}%": intervals[:, 0],
             f"{50 + 50 * level:.4g}%": intervals[:, 1],
         }
         rows = table(choose_names(names, self._names(self.params)), columns)
         return "\n".join([self._heading(), "", rows, "", *self._footer(), *self._notes()]).rstrip()
+
+    def _uncertainty_columns(self) -> dict[str, Any]:
+        return {
+            "std. error": ravel_pytree(self.stderr)[0],
+            "z" if self._wald_df() is None else "t": ravel_pytree(self.statistic)[0],
+            "p-value": [number(p, 3) for p in ravel_pytree(self.pvalues)[0].tolist()],
+        }
 
     def _batch_table(self, names: Sequence[str] | None) -> str:
         ok = np.asarray(self.ok)

@@ -11,7 +11,6 @@ from jstat.core.precision import eps, power_of_two
 from jstat.core.status import Fault, Status
 from jstat.linalg import principal
 from jstat.linalg.spectrum import Spectrum, pair_residuals
-from jstat.multivariate.data import INDEFINITE
 from jstat.optim.implicit import implicit
 
 NO_VARIANCE = Fault(
@@ -39,19 +38,11 @@ def leading_of(spectrum: Spectrum, k: int, matrix: Array) -> tuple[Array, Array]
 
 
 def of_covariance(matrix: Array, k: int) -> tuple[dict[Fault, Array], Array, Array]:
-    """The checks on a covariance that is to give k components, and their values and vectors."""
+    """The check that a covariance has k components, and their values and vectors."""
     unit = power_of_two(lax.stop_gradient(jnp.max(jnp.abs(matrix))))
-    fixed = lax.stop_gradient(matrix / unit)
-    spectrum = principal.of_matrix(fixed, k)
-    floor = eps(matrix, 2 / 3) * jnp.abs(spectrum.values[0])
-    if len(spectrum.values) == len(matrix):
-        indefinite = spectrum.values[-1] < -floor
-    else:
-        raised = fixed + floor * jnp.eye(len(matrix), dtype=matrix.dtype)
-        indefinite = (floor > 0) & jnp.isnan(jnp.linalg.cholesky(raised)[-1, -1])
-    checks = {INDEFINITE: indefinite, NO_VARIANCE: spectrum.values[:k] <= floor}
+    spectrum = principal.of_matrix(lax.stop_gradient(matrix / unit), k)
     values, vectors = leading_of(spectrum, k, matrix / unit)
-    return checks, values * unit, vectors
+    return {NO_VARIANCE: values <= eps(matrix, 2 / 3) * values[0]}, values * unit, vectors
 
 
 def signs(columns: Array) -> Array:

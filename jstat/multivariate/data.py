@@ -9,13 +9,9 @@ from jax import Array
 from jstat.core.inputs import as_floats, as_numbers, check_per_row
 from jstat.core.record import Record
 from jstat.core.status import Fault, Status
-from jstat.inference.faults import matrix_checks, weight_checks
+from jstat.inference.faults import semidefinite_checks, weight_checks
 from jstat.regression.data import as_matrix
 
-INDEFINITE = Fault(
-    Status.NOT_POSITIVE_DEFINITE,
-    "The covariance is not positive semidefinite. Estimate all its entries from the same rows.",
-)
 OUT_OF_RANGE = Fault(
     Status.INVALID_INPUT, "A variance is too large or too small for this dtype. Rescale the data."
 )
@@ -43,7 +39,7 @@ class Covariance(Record):
 
     def checks(self) -> dict[Fault, Array]:
         few = {} if self.nobs is None else {_FEW_ROWS: ~((self.nobs > 1) & (self.nobs < jnp.inf))}
-        return matrix_checks("The covariance", self.matrix) | few
+        return semidefinite_checks("The covariance", self.matrix) | few
 
 
 class Rows(Record):

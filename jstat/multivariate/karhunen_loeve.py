@@ -14,7 +14,7 @@ from jstat.core.inputs import as_floats, check_count, check_per_row
 from jstat.core.result import deliver, per_fit
 from jstat.core.status import Fault, Status
 from jstat.inference.estimate import Found, evaluate
-from jstat.inference.faults import matrix_checks
+from jstat.inference.faults import semidefinite_checks
 from jstat.kernels import Kernel, as_kernel
 from jstat.multivariate.axes import of_covariance, signs
 from jstat.multivariate.data import observations
@@ -131,7 +131,7 @@ def _formula(k: int, kernel: Kernel, nodes: Array, weights: Array) -> Found:
     checks, values, vectors = of_covariance(matrix, k)
     modes = vectors / root[:, None]
     rule = {_BAD_RULE: ~jnp.all(jnp.isfinite(nodes) & jnp.isfinite(jnp.log(weights))[:, None])}
-    return rule | kernel.checks() | matrix_checks("The kernel's matrix", matrix) | checks, {
+    return rule | kernel.checks() | semidefinite_checks("The kernel's matrix", matrix) | checks, {
         "variances": values,
         "total_variance": jnp.trace(matrix),
         "modes": (modes * signs(modes)).T,

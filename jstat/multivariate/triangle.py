@@ -12,7 +12,7 @@ from jstat.inference.faults import non_finite
 from jstat.linalg.basis import Frame
 from jstat.linalg.cholesky import moving_root, unit_scale, with_derivatives
 from jstat.linalg.factor import Factor, factor_of
-from jstat.multivariate.data import INDEFINITE, Covariance, Variables
+from jstat.multivariate.data import Covariance, Variables
 
 
 class Triangle(NamedTuple):
@@ -56,9 +56,7 @@ class Triangle(NamedTuple):
         correlation = data.symmetric * scale * scale[:, None]
         root, resolved = moving_root(correlation, 0, eps(scale, 0.4))
         factor = jnp.triu(root.T @ correlation)
-        lost = jnp.max(jnp.abs(factor.T @ factor - correlation)) > eps(scale, 1 / 3)
-        checks = data.checks() | {INDEFINITE: lost}
-        return cls(factor, jnp.zeros_like(scale), 1 / scale, ~resolved, checks)
+        return cls(factor, jnp.zeros_like(scale), 1 / scale, ~resolved, data.checks())
 
     def finite(self, name: str, which: slice = slice(None)) -> dict[Fault, Array]:
         """The check on these columns, which the user knows by `name`."""

@@ -147,7 +147,7 @@ def test_models_that_the_data_do_not_identify_are_named():
         fit(np.eye(4), 1)
     with pytest.raises(FitError, match="touches only two"):
         fit(unit_diagonal([0.8, 0.7, 0, 0]), 1)
-    with pytest.raises(FitError, match="not positive semidefinite"):
+    with pytest.raises(FitError, match="not positive semi-definite"):
         fit(unit_diagonal([1.5, 1.5, 0.5, 0.5]), 1)
     with pytest.raises(FitError, match="column 4 of X is constant"):
         jstat.factor_analysis(np.where(np.arange(13) == 4, 0.1, WINE), 2)

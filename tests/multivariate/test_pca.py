@@ -118,7 +118,7 @@ def test_equal_noise_and_given_noise_follow_from_a_covariance():
     assert_allclose(found @ found.T + noise, cov, 1e-12)
     relations = np.linalg.svd(found.T)[2][2:]
     assert_allclose(relations @ cov @ relations.T, relations @ noise @ relations.T, 1e-12)
-    with pytest.raises(FitError, match="not positive semidefinite") as error:
+    with pytest.raises(FitError, match="not positive semi-definite") as error:
         jstat.pca(Covariance(cov - 1.01 * noise), 2)
     assert error.value.status == Status.NOT_POSITIVE_DEFINITE
     with pytest.raises(FitError, match="not symmetric"):
@@ -207,5 +207,5 @@ def test_periodic_and_exponential_covariances_have_their_closed_forms():
     w = np.array([brentq(condition, j * np.pi / 2, (j + 1) * np.pi / 2, j) for j in range(4)])
     found = midpoints(jstat.kernels.Matern(1.0, 0.5), -1, 1, 4)[1]
     assert_allclose(found.variances[:4], 2 / (1 + w**2), atol=1e-5)
-    with pytest.raises(FitError, match="not positive semidefinite"):
+    with pytest.raises(FitError, match="not positive semi-definite"):
         midpoints(jnp.minimum, -0.1, 1, 4)

@@ -75,7 +75,7 @@ def test_bad_columns_and_covariances_are_named():
             jstat.cca(X, np.column_stack([Y[:, :2], bad]))
     with pytest.raises(FitError, match="column 1 of Y holds NaN"):
         jstat.cca(X, Y * [1, np.nan, 1])
-    with pytest.raises(FitError, match="not positive semidefinite"):
+    with pytest.raises(FitError, match="not positive semi-definite"):
         jstat.cca(Covariance(np.block([[SX, 2 * SXY], [2 * SXY.T, SY]])), 3)
     with pytest.raises(ValueError, match="same rows"):
         jstat.cca(X, Y[1:])

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.bayes.linear_model.rows import Rows, Squares
-from jstat.bayes.linear_model.variances import Choice, Spectrum, choose
+from jstat.bayes.linear_model.variances import Choice, Rotated, choose
 from jstat.bayes.prior import Prior, Standard
 from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status, diagnose
@@ -119,8 +119,8 @@ def _solve(model: Model) -> Solved:
         any_flat = isinstance(model.prior, Prior) and model.prior.precision is not None
         leading = len(prior.flat) if any_flat else int(model.flat_intercept)
         white = squares.whiten(jnp.column_stack([A, b]))
-        spectrum = Spectrum.of(white[:, :-1], white[:, -1], prior.flat, leading)
-        choice, searched = choose(spectrum, data.nobs() - jnp.sum(prior.flat), model.free)
+        rotated = Rotated.of(white[:, :-1], white[:, -1], prior.flat, leading)
+        choice, searched = choose(rotated, data.nobs() - jnp.sum(prior.flat), model.free)
     problem = _problem(model, frame, choice)
     root, aliased = whitener(
         jnp.hstack([problem.squares.whiten(problem.A).T, problem.prior.precision])

@@ -43,7 +43,7 @@ class Choice(NamedTuple):
     root: Array
 
 
-class Spectrum(NamedTuple):
+class Rotated(NamedTuple):
     """The data, less what the flat parameters fit, in units that bring the largest terms near 1.
 
     Attributes:
@@ -80,10 +80,10 @@ class Spectrum(NamedTuple):
 
 
 def choose(
-    spectrum: Spectrum, df: Array, free: tuple[bool, bool]
+    rotated: Rotated, df: Array, free: tuple[bool, bool]
 ) -> tuple[Choice, dict[Fault, Array]]:
     """Search those of σ² and τ² that are `free`. `df` is the rows less the flat parameters."""
-    gains, effects, rest, total, logs = spectrum
+    gains, effects, rest, total, logs = rotated
     real, tiny = gains > 0, eps(df, 0.6)
     rank, least = jnp.sum(real).astype(df.dtype), jnp.min(gains, where=real, initial=1)
     saturated = (df <= rank) & free[0]  # no direction shows the noise alone, which may then be 0

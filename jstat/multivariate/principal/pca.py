@@ -10,7 +10,7 @@ from jstat.core.inputs import check_count
 from jstat.core.result import deliver
 from jstat.inference.estimate import Found, estimate, evaluate
 from jstat.multivariate.axes import of_covariance, signs
-from jstat.multivariate.data import INDEFINITE, Covariance, Variables, one_set
+from jstat.multivariate.data import Covariance, Variables, one_set
 from jstat.multivariate.principal.fit import PrincipalComponents
 from jstat.multivariate.principal.solve import CONSTANT, formula, solve
 
@@ -70,7 +70,6 @@ def _of_covariance(k: int, scale: bool, data: Covariance) -> Found:
     spread = jnp.sqrt(jnp.where(variances > 0, variances, 1)) if scale else jnp.ones_like(variances)
     matrix = data.symmetric / spread / spread[:, None]
     checks, values, vectors = of_covariance(matrix, k)
-    checks[INDEFINITE] |= jnp.any(variances < 0)
     return data.checks() | ({CONSTANT: variances == 0} if scale else {}) | checks, {
         "variances": values,
         "total_variance": jnp.trace(matrix),
