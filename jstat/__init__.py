@@ -46,6 +46,8 @@ from jstat.regression.nonlinear.nls import nls
 from jstat.regression.shrinkage.ridge import ridge
 from jstat.regression.smoothing.spline import smoothing_spline
 from jstat.regression.sparse.lasso import lasso, lasso_path
+from jstat.timeseries.autoregression.arx import ar, arx
+from jstat.timeseries.moving_average.arma import arma
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
@@ -56,6 +58,9 @@ __all__ = [
     "Result",
     "Status",
     "anova",
+    "ar",
+    "arma",
+    "arx",
     "bases",
     "bayes",
     "cca",

@@ -91,7 +91,7 @@ def least_squares(design: Design, y: Array) -> LeastSquares:
             number=last.number + 1,
         )
 
-    rough = (found.inflation > _MAX_INFLATION) | (total - explained < eps(y, 0.25) * total)
+    rough = is_rough(found.inflation, total - explained, total)
     first = _Iterate(
         scaled, theta, total - explained, rough & jnp.isfinite(explained), jnp.array(1)
     )
@@ -99,6 +99,11 @@ def least_squares(design: Design, y: Array) -> LeastSquares:
     params = last.scaled * units.scales / response.scale
     mean_square = jnp.maximum(last.mean_square, 0)
     return LeastSquares(params, last.theta, mean_square, total, found, response)
+
+
+def is_rough(inflation: Array, rest: Array, total: Array) -> Array:
+    """Whether one solve loses digits, to collinear columns or to a `rest` that cancels."""
+    return (inflation > _MAX_INFLATION) | (rest < eps(total, 0.25) * total)
 
 
 def loss_gradient(theta: Array, design: Design, y: Array) -> Array:

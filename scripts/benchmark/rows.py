@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+import ar_study
 import bayesian
 import classifiers
 import directions
@@ -16,6 +17,7 @@ import linear
 import networks
 import nonlinear
 import projections
+import series
 import shrinkage
 import smoothing
 import sparse
@@ -27,6 +29,7 @@ ROWS = {
     **studies.ROWS,
     **gamma_study.ROWS,
     **lasso_study.ROWS,
+    **ar_study.ROWS,
     **fits.ROWS,
     **generalized.ROWS,
     **nonlinear.ROWS,
@@ -41,6 +44,7 @@ ROWS = {
     **bayesian.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
+    **series.ROWS,
     **laws.ROWS,
     **directions.ROWS,
 }

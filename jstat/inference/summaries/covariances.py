@@ -105,6 +105,7 @@ def autocovariance(
     x: ArrayLike,
     *,
     max_lag: int | None = None,
+    other: ArrayLike | None = None,
     center: bool = True,
     check: bool = True,
 ) -> Array:
@@ -116,6 +117,8 @@ def autocovariance(
     Args:
         x: One series, `(n,)`.
         max_lag: The last lag, by default n − 1.
+        other: A second series u, `(n,)`, for the cross-covariance Σ (xₜ − x̄)(uₜ₋τ − ū) / n. Swap
+            the two for the negative lags.
         center: Whether to subtract the mean. If not, x̄ is taken as 0.
         check: Whether a failure outside `jit` and `vmap` raises. Otherwise it gives NaN.
 
@@ -126,31 +129,43 @@ def autocovariance(
     >>> print(inference.autocovariance([1, 2, 3, 4], max_lag=2))
     [ 1.25    0.3125 -0.375 ]
     """
-    (x,) = as_floats(x=x)
+    x, other = as_floats(x=x, other=other)
     check_vector("x", x)
+    check_per_row(len(x), {"other": other})
     max_lag = len(x) - 1 if max_lag is None else max_lag
     if not isinstance(max_lag, numbers.Integral) or not 0 <= max_lag < len(x):
         raise ValueError(f"max_lag must be an integer from 0 to {len(x) - 1}, not {max_lag!r}.")
-    return deliver(_autocovariance(x, int(max_lag), bool(center)), check).value
+    return deliver(_autocovariance(x, other, int(max_lag), bool(center)), check).value
 
 
-@compiled(static_argnums=(1, 2))
-def _autocovariance(x: Array, max_lag: int, center: bool) -> Value:
-    def formula(x: Array) -> Found:
-        n, sample = len(x), Sample.of(x)
-        z = sample.deviations if center else x / sample.unit
-        if max_lag <= _MAX_DIRECT_LAG:
-            sums = jnp.stack([jnp.sum(z[lag:] * z[: n - lag]) for lag in range(max_lag + 1)])
-        else:
-            length = _fft_length(n + max_lag)
-            spectrum = jnp.fft.rfft(z, length)
-            sums = jnp.fft.irfft(spectrum.real**2 + spectrum.imag**2, length)[: max_lag + 1]
-        missing = Fault(Status.NON_FINITE, "x holds NaN or infinity. Fill in or cut out the gaps.")
-        return {missing: ~jnp.isfinite(sample.center)}, {
-            "value": sums / n * sample.unit * sample.unit
-        }
+@compiled(static_argnums=(2, 3))
+def _autocovariance(x: Array, other: Array | None, max_lag: int, center: bool) -> Value:
+    def formula(series: dict[str, Array]) -> Found:
+        checks, z, units = {}, {}, []
+        for name, values in series.items():
+            sample = Sample.of(values)
+            z[name] = sample.deviations if center else values / sample.unit
+            message = f"{name} holds NaN or infinity. Fill in or cut out the gaps."
+            checks[Fault(Status.NON_FINITE, message)] = ~jnp.isfinite(sample.center)
+            units.append(sample.unit)
+        sums = lagged_sums(z["x"], z.get("other"), max_lag)
+        return checks, {"value": sums / len(x) * units[0] * units[-1]}
 
-    return Value(**evaluate(formula, x))
+    return Value(**evaluate(formula, {"x": x} | ({} if other is None else {"other": other})))
+
+
+def lagged_sums(x: Array, other: Array | None, max_lag: int) -> Array:
+    """Σ x(t + τ) other(t), for τ from 0 to `max_lag`. None stands for x itself."""
+    n, earlier = len(x), x if other is None else other
+    if max_lag <= _MAX_DIRECT_LAG:
+        return jnp.stack([jnp.sum(x[lag:] * earlier[: n - lag]) for lag in range(max_lag + 1)])
+    length = _fft_length(n + max_lag)
+    spectrum = jnp.fft.rfft(x, length)
+    if other is None:
+        product = spectrum.real**2 + spectrum.imag**2
+    else:
+        product = spectrum * jnp.fft.rfft(other, length).conj()
+    return jnp.fft.irfft(product, length)[: max_lag + 1]
 
 
 def _fft_length(least: int) -> int:

@@ -57,9 +57,13 @@ class IVFit(LinearModel):
         notes = [f"Cragg-Donald F {number(self.cragg_donald)}"]
         if not jnp.isnan(self.sargan):
             notes[0] += f", Sargan {number(self.sargan)}, p-value {number(self.sargan_pvalue, 3)}"
-        if self.cragg_donald < _WEAK:
-            notes.append("The instruments are weak, so the errors and tests are unreliable.")
-        return super()._notes() + notes
+        return super()._notes() + notes + weakness_notes(self.cragg_donald)
+
+
+def weakness_notes(cragg_donald: Array) -> list[str]:
+    """A line for the summary if the instruments are weak."""
+    note = "The instruments are weak, so the errors and tests are unreliable."
+    return [note] if cragg_donald < _WEAK else []
 
 
 def iv(

@@ -93,7 +93,9 @@ def ols(
     return deliver(constrained(data, H, b), check)
 
 
-class _Constants(NamedTuple):
+class Constants(NamedTuple):
+    """A solution, with the units of the columns and the total of the weights."""
+
     units: Units
     total: Array
     solution: LeastSquares
@@ -101,7 +103,7 @@ class _Constants(NamedTuple):
 
 @compiled()
 def _ols(data: Data) -> LinearFit:
-    diagnosis, estimates, (_, _, solution) = estimate(_solve, _formula, data)
+    diagnosis, estimates, (_, _, solution) = estimate(_solve, formula, data)
     return LinearFit(
         diagnosis=diagnosis,
         exact=diagnosis.ok & is_exact(solution.mean_square),
@@ -113,13 +115,14 @@ def _ols(data: Data) -> LinearFit:
 def _solve(data: Data) -> Solved:
     design, total = data.design()
     solution = least_squares(design, data.y)
-    constants = _Constants(design.units, total, solution)
-    degenerate, estimates = _estimates(data, constants, solution.factor.root)
+    constants = Constants(design.units, total, solution)
+    degenerate, estimates = estimates_at(data, constants, solution.factor.root)
     checks = data.value_checks(design) | data.rank_checks(solution.factor.aliased)
     return Solved(diagnose(checks | degenerate), estimates, constants)
 
 
-def _estimates(data: Data, constants: _Constants, root: Array) -> Found:
+def estimates_at(data: Data, constants: Constants, root: Array) -> Found:
+    """The checks and the fields of a fit, for this inverse `root` of the products."""
     units, total, (params, theta, mean_square, variance, factor, response) = constants
     found = Solution(
         units, 1 / response.scale[0], total, params, root, factor.aliased, mean_square, variance
@@ -127,7 +130,8 @@ def _estimates(data: Data, constants: _Constants, root: Array) -> Found:
     return linear_fields(data, found.with_rows(data, response, theta))
 
 
-def _formula(data: Data, constants: _Constants) -> dict[str, Any]:
+def formula(data: Data, constants: Constants) -> dict[str, Any]:
+    """Those fields as smooth functions of the data."""
     units, total, solution = constants
     weights, root = data.row_weights() / total, solution.factor.root
     design, y = (
@@ -142,4 +146,4 @@ def _formula(data: Data, constants: _Constants) -> dict[str, Any]:
         variance=data.variance(y, weights),
     )
     root = Frame(units, root, solution.factor.aliased).root_for(data.X, weights)
-    return _estimates(data, constants._replace(solution=moving), root)[1]
+    return estimates_at(data, constants._replace(solution=moving), root)[1]

@@ -19,7 +19,7 @@ from jstat.regression.data import Data
 from jstat.regression.linear.solution import Derivation, Solution, linear_fields
 from jstat.regression.noise import is_exact
 
-_UNIDENTIFIED = Fault(
+UNIDENTIFIED = Fault(
     Status.RANK_DEFICIENT,
     "The instruments do not identify the model: they predict nothing of column {index} of X beyond "
     "what they predict of the earlier ones. Add instruments, the exogenous columns of X included.",
@@ -146,7 +146,7 @@ def formula(constants: _Constants, data: Data, instruments: Array) -> Derivation
     checks = data.value_checks(own) | {
         non_finite("column {index} of instruments"): jnp.isnan(first.units.scale)
     }
-    checks |= data.rank_checks(own.aliased) | {_UNIDENTIFIED: lost[int(data.intercept) :]}
+    checks |= data.rank_checks(own.aliased) | {UNIDENTIFIED: lost[int(data.intercept) :]}
     checks |= degenerate | {_SATURATED: data.distinct_rows() <= first.rank}
     return Derivation(checks, fields, found)
 

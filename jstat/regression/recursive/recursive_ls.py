@@ -103,7 +103,7 @@ class _Constants(NamedTuple):
 
 @compiled()
 def _recursive_ls(stream: Stream) -> RecursiveFit:
-    diagnosis, estimates, (center, factors, _) = estimate(_solve, _formula, stream)
+    diagnosis, estimates, (center, factors, _) = estimate(solve, formula, stream)
     nobs = stream.before().nobs + stream.data.nobs()
     return RecursiveFit(
         diagnosis=diagnosis,
@@ -117,7 +117,8 @@ def _recursive_ls(stream: Stream) -> RecursiveFit:
     )
 
 
-def _solve(stream: Stream) -> Solved:
+def solve(stream: Stream) -> Solved:
+    """The path of fits, without derivatives."""
     center = stream.center()
     factors = stream.series(center).factors()
     roots = jax.vmap(inverse)(factors[:, :-1, :-1])
@@ -130,7 +131,8 @@ def _solve(stream: Stream) -> Solved:
     return Solved(diagnose(checks | lost), estimates, constants)
 
 
-def _formula(stream: Stream, constants: _Constants) -> dict[str, Any]:
+def formula(stream: Stream, constants: _Constants) -> dict[str, Any]:
+    """The same as smooth functions of the stream."""
     center, factors, full_rank = constants
     factors = stream.series(center).with_derivatives(factors, full_rank)
     roots = jax.vmap(inverse)(factors[:, :-1, :-1])

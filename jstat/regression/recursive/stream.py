@@ -86,7 +86,11 @@ class Stream(Record):
         if self.earlier is not None:  # a gap in a stream is no fault
             checks = {fault: found & jnp.any(weights != 0) for fault, found in checks.items()}
         checks[_FAILED_START] = jnp.isnan(self.before().df)
-        checks[_BAD_FORGETTING] = ~((self.forgetting > 0) & (self.forgetting <= 1))
+        return checks | self.setting_checks()
+
+    def setting_checks(self) -> dict[Fault, Array]:
+        """The faults of the forgetting factor and the prior."""
+        checks = {_BAD_FORGETTING: ~((self.forgetting > 0) & (self.forgetting <= 1))}
         return checks | ({} if self.prior is None else self.prior.state(self.width)[1])
 
 

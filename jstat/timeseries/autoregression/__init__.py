@@ -1,0 +1,1 @@
+"""Regressions of a series on its own past and that of its inputs."""

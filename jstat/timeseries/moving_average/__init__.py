@@ -1,0 +1,1 @@
+"""Models with moving-average noise, by maximum likelihood."""
