@@ -16,6 +16,7 @@ from jstat import (
     dist,
     inference,
     kernels,
+    montecarlo,
     multivariate,
     neural,
     optim,
@@ -33,7 +34,7 @@ from jstat.inference.fit import Fit
 from jstat.inference.fitting.maximum_likelihood import mle
 from jstat.inference.testing.means import t_test
 from jstat.montecarlo.replicate import replicate
-from jstat.montecarlo.study import study
+from jstat.montecarlo.studies.study import study
 from jstat.multivariate.canonical import cca
 from jstat.multivariate.factors.factor_analysis import factor_analysis
 from jstat.multivariate.principal.pca import pca
@@ -80,6 +81,7 @@ __all__ = [
     "lasso_path",
     "lda",
     "mle",
+    "montecarlo",
     "multivariate",
     "neural",
     "nls",

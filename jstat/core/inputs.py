@@ -80,6 +80,18 @@ def as_params(name: str, params: Any, *beside: Any) -> Any:
     return jax.tree.unflatten(structure, leaves)
 
 
+def as_rows(data: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arrays for any estimator, which must have the same number of rows."""
+    arrays = tuple(as_numeric(f"data[{i}]", array, real=False) for i, array in enumerate(data))
+    shapes = [array.shape for array in arrays]
+    if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
+        raise ValueError(
+            f"data must be arrays with a row for each observation, but has the shapes {shapes}. "
+            "Candidates and other options are keywords."
+        )
+    return arrays
+
+
 def check_per_row(rows: int, vectors: Mapping[str, Array | None]) -> None:
     """Raise unless each given vector has one entry for each of `rows` rows."""
     for name, vector in vectors.items():

@@ -47,6 +47,10 @@ class Program(Record):
         values = jax.core.eval_jaxpr(self.code.jaxpr, [], *self.constants, *jax.tree.leaves(args))
         return jax.tree.unflatten(jax.tree.structure(self.code.output), values)
 
+    def bound(self, *args: Any) -> "Program":
+        """This program with its first arguments given. Other values for them do not recompile."""
+        return Program(self.constants + jax.tree.leaves(args), self.code)
+
     def only(self, index: int) -> "Program":
         """The program for one entry of a tuple that this one returns, with no other work in it."""
         parts = self.code.output
@@ -65,6 +69,12 @@ def trace(fn: Callable[..., Any], *args: Any) -> Program:
         constvars=[], invars=[*closed.jaxpr.constvars, *closed.jaxpr.invars]
     )
     return Program(list(map(owned, closed.consts)), Code(jaxpr, output))
+
+
+@jax.jit
+def call(program: Program) -> Any:
+    """Run a program that has no arguments. It is compiled once for all that compute the same."""
+    return program()
 
 
 def _describe(value: Any, in_rule: bool = False) -> Hashable:

@@ -56,7 +56,9 @@ class Diagnosis(Record):
 
     def checks(self) -> dict[Fault, Array]:
         """The checks by which a later step fails for the same cause."""
-        return {fault: ~self.ok & (self.cause == i) for i, fault in enumerate(self.faults)}
+        found = {fault: ~self.ok & (self.cause == i) for i, fault in enumerate(self.faults)}
+        blamed = self.culprits | ~jnp.any(self.culprits, axis=-1, keepdims=True)
+        return {f: v[..., None] & blamed if "{index}" in f.message else v for f, v in found.items()}
 
     def message(self, member: tuple[int, ...] = ()) -> str:
         """Cause and remedy for a failed fit, or for a failed `member` of a batch."""
@@ -87,5 +89,9 @@ def count_failures(status: ArrayLike) -> dict[Status, int]:
 
 def describe_failures(status: ArrayLike) -> str:
     """The failures in words: "2 separated, 1 not converged", or "none"."""
-    counts = count_failures(status)
+    return describe_counts(count_failures(status))
+
+
+def describe_counts(counts: Mapping[Status, int]) -> str:
+    """The same, from the number of each."""
     return ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) or "none"

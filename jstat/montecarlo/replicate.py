@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 from jax import Array
 
-from jstat.batch.replicates import map_threaded, map_traced
-from jstat.core.compilation import is_eager
+from jstat.batch.pieces import map_replicates
 from jstat.core.inputs import check_count, check_key
 from jstat.core.program import trace
 
@@ -40,16 +38,15 @@ def replicate(
     >>> print(f"{jstat.replicate(mean, jax.random.key(0), 10_000).std():.2f}")
     0.10
     """
-    check_count("replicates", replicates)
-    if replicates > _MOST:
-        raise ValueError(f"replicates must be at most {_MOST:,}. For more, use several keys.")
+    check_replicates("replicates", replicates, key, chunk)
+    return map_replicates(trace(fn, key), key, int(replicates), chunk)
+
+
+def check_replicates(name: str, count: Any, key: Any, chunk: Any = None) -> None:
+    """Raise unless these are valid arguments for `replicate`, whose count the user calls `name`."""
+    check_count(name, count)
+    if count > _MOST:
+        raise ValueError(f"{name} must be at most {_MOST:,}. For more, use several keys.")
     if chunk is not None:
         check_count("chunk", chunk)
     check_key(key)
-    program = trace(fn, key)
-    # The threads gather their results in NumPy arrays, which cannot hold keys.
-    dtypes = (leaf.dtype for leaf in jax.tree.leaves(program.code.output))
-    has_keys = any(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) for dtype in dtypes)
-    return (map_threaded if is_eager() and not has_keys else map_traced)(
-        program, key, int(replicates), chunk
-    )

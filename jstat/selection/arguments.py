@@ -8,22 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jstat.core.inputs import as_numeric, check_choice, check_per_row, float_dtype
+from jstat.core.inputs import as_numeric, as_rows, check_choice, check_per_row, float_dtype
 from jstat.regression.classifier import Classifier
 from jstat.regression.labelled import NO_CLASS
 
 _CRITERIA = ("loo", "gcv", "fpe", "aic", "bic")
 
 
-def as_rows(data: tuple[Any, ...], freq_weights: Any) -> tuple[tuple[Array, ...], Array]:
+def as_weighted_rows(data: tuple[Any, ...], freq_weights: Any) -> tuple[tuple[Array, ...], Array]:
     """The data as arrays with the same number of rows, and their frequencies."""
-    arrays = tuple(as_numeric(f"data[{i}]", array, real=False) for i, array in enumerate(data))
-    shapes = [array.shape for array in arrays]
-    if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
-        raise ValueError(
-            f"data must be arrays with a row for each observation, but has the shapes {shapes}. "
-            "Candidates and other options are keywords."
-        )
+    arrays = as_rows(data)
     if freq_weights is None:
         return arrays, np.ones(len(arrays[0]), float_dtype(*arrays))  # type: ignore[return-value]
     counts = as_numeric("freq_weights", freq_weights)

@@ -12,7 +12,7 @@ from jstat.core.record import static
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
 from jstat.inference.faults import weight_checks
-from jstat.selection.arguments import as_rows, criterion_of
+from jstat.selection.arguments import as_weighted_rows, criterion_of
 from jstat.selection.contest import Checks, Contest
 from jstat.selection.outcome import Selected, blame_candidates, refit_checks, settle, winner
 
@@ -77,7 +77,7 @@ def choose(
     """
     if candidates is None and not path:
         raise ValueError("Give candidates, or path=True for an estimator that makes its own.")
-    judge, rows = criterion_of(criterion, path), as_rows(data, freq_weights)
+    judge, rows = criterion_of(criterion, path), as_weighted_rows(data, freq_weights)
     contest = Contest.of(estimator, judge, rows, candidates, static=static, path=path, chunk=chunk)
     return deliver(_choose(contest, criterion), check)
 

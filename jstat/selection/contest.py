@@ -61,7 +61,7 @@ class Contest(Record):
         whole: bool = False,
         chunk: int = 1,
     ) -> Self:
-        """Trace the estimator on `rows`, which come from `as_rows`.
+        """Trace the estimator on `rows`, which come from `as_weighted_rows`.
 
         A `whole` candidate is a single one, which has been converted already.
         """

@@ -20,7 +20,7 @@ from jstat.inference.covariance import safe_sqrt
 from jstat.inference.estimate import Found, evaluate
 from jstat.inference.faults import weight_checks
 from jstat.linalg.design import usable
-from jstat.selection.arguments import as_rows
+from jstat.selection.arguments import as_weighted_rows
 
 _NO_VALUE = Fault(
     Status.NON_FINITE,
@@ -106,7 +106,7 @@ def influence(
         raise ValueError(f"estimator must be a function, such as jstat.ols, not {estimator!r}.")
     if of is not None and not callable(of):
         raise ValueError(f"of must be a function of the fit, not {of!r}.")
-    arrays, weights = as_rows(data, freq_weights)
+    arrays, weights = as_weighted_rows(data, freq_weights)
 
     def measure(weights: Array, arrays: Sequence[Array]) -> tuple[Array, Diagnosis | None]:
         fit = estimator(*arrays, freq_weights=weights)
@@ -144,8 +144,7 @@ def _formula(measure: Program, weights: Array, arrays: Sequence[Array]) -> Found
     checks = weight_checks(freq_weights=weights)
     if diagnosis is not None:
         for fault, failed in diagnosis.checks().items():
-            named = "{index}" in fault.message
-            checks.setdefault(fault, failed & diagnosis.culprits if named else failed)
+            checks.setdefault(fault, failed)
     checks[_NO_VALUE] = ~jnp.isfinite(value)
     checks[_NO_SLOPE] = jnp.any(present & ~jnp.isfinite(slopes))
     effects = jnp.where(present, -slopes, 0)

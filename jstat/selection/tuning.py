@@ -22,7 +22,7 @@ from jstat.core.status import Fault, Status
 from jstat.core.tables import number
 from jstat.inference.faults import weight_checks
 from jstat.optim.driver import check_solver
-from jstat.selection.arguments import as_rows, criterion_of, row_losses
+from jstat.selection.arguments import as_weighted_rows, criterion_of, row_losses
 from jstat.selection.contest import Checks, Contest
 from jstat.selection.outcome import NO_SCORE, blame, refit_checks, settle
 from jstat.selection.splits import Splits
@@ -130,7 +130,7 @@ def tune(
     """
     check_count("steps", steps)
     check_solver(optimizer, steps)
-    rows = as_rows(data, freq_weights)
+    rows = as_weighted_rows(data, freq_weights)
     init = jax.tree.map(lambda leaf: leaf.astype(rows[1].dtype), as_params("init", init))
     if criterion is None:
         judge, splits = row_losses(loss), Splits.of(rows[1], folds, labels, key, ordered)

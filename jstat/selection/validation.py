@@ -11,7 +11,7 @@ from jstat.core.compilation import compiled
 from jstat.core.result import deliver
 from jstat.core.tables import number
 from jstat.inference.covariance import safe_sqrt
-from jstat.selection.arguments import as_rows, row_losses
+from jstat.selection.arguments import as_weighted_rows, row_losses
 from jstat.selection.contest import Checks, Contest
 from jstat.selection.outcome import (
     NO_SCORE,
@@ -117,7 +117,7 @@ def cross_validate(
     """
     if path and candidates is None:
         raise ValueError("path=True needs candidates, so that all folds have the same ones.")
-    rows = as_rows(data, freq_weights)
+    rows = as_weighted_rows(data, freq_weights)
     splits = Splits.of(rows[1], folds, labels, key, ordered)
     contest = Contest.of(
         estimator, row_losses(loss, path), rows, candidates, static=static, path=path, chunk=chunk

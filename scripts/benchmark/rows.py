@@ -17,6 +17,7 @@ import linear
 import networks
 import nonlinear
 import projections
+import resampling
 import series
 import shrinkage
 import smoothing
@@ -30,6 +31,7 @@ ROWS = {
     **gamma_study.ROWS,
     **lasso_study.ROWS,
     **ar_study.ROWS,
+    **resampling.ROWS,
     **fits.ROWS,
     **generalized.ROWS,
     **nonlinear.ROWS,

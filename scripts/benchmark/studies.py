@@ -34,7 +34,8 @@ def study(logistic: bool, options: Namespace) -> Row:
     def run() -> tuple[jax.Array, jax.Array]:
         method = functools.partial(jstat.glm, family="binomial") if logistic else jstat.ols
         key = jax.random.key(options.seed)
-        done = jstat.study(simulate, {"fit": method}, key=key, replicates=replicates, truth=truth)
+        settings = {"key": key, "replicates": replicates, "truth": truth, "keep": True}
+        done = jstat.study(simulate, {"fit": method}, **settings)
         return done.outcomes["fit"].estimates, done.outcomes["fit"].stderr
 
     def peers() -> dict[str, Contender]:

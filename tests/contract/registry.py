@@ -3,7 +3,7 @@
 import importlib
 from pathlib import Path
 
-NOT_ESTIMATORS = {"check", "replicate", "study"}
+NOT_ESTIMATORS = {"check", "montecarlo.load", "replicate", "study"}
 
 CASES = {
     name: case

@@ -109,11 +109,7 @@ def _by_ridge(terms: _Terms, classes: Array) -> tuple[Diagnosis, dict[str, Any]]
 
     faults, params = _each(regress, _targets(data, classes))
     faults = faults if data.count == 2 else jax.tree.map(lambda each: each[0], faults)
-    named = {
-        fault: flag & (faults.culprits if "{index}" in fault.message else True)
-        for fault, flag in faults.checks().items()
-    }
-    diagnosis = diagnose(data.checks(classes) | named)
+    diagnosis = diagnose(data.checks(classes) | faults.checks())
     params = guard(diagnosis.ok, lambda params, _: params, params, terms)
     model = {"intercept": params[..., 0], "coef": params[..., 1:]}
     return diagnosis, model | {"dual_coef": None, "rows": None, "kernel": terms.kernel}

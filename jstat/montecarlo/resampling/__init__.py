@@ -1,0 +1,1 @@
+"""The bootstrap, the jackknife and permutation tests."""
