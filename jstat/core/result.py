@@ -1,6 +1,5 @@
 """The base of every result, and the error that a failed one raises."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -132,8 +131,9 @@ def check(result: R) -> R:
 
 def deliver(result: R, checked: bool) -> R:
     """Hand a result to the caller: raise if `checked` and it is one, known to have failed."""
-    if checked and not result.status.ndim:
-        with contextlib.suppress(jax.errors.ConcretizationTypeError):
-            if int(result.status):
-                check(result)
+    status = result.status
+    # To let `int` fail on a tracer would cost a long error message, in every trace.
+    known = not isinstance(status, jax.core.Tracer) or status.to_concrete_value() is not None
+    if checked and known and not status.ndim and int(status):
+        check(result)
     return result

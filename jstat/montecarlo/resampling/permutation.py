@@ -19,6 +19,7 @@ from jstat.inference.estimate import Found, evaluate
 from jstat.inference.testing.result import HypothesisTest
 from jstat.inference.testing.sides import check_alternative, sided_pvalue
 from jstat.montecarlo.replicate import check_replicates, replicate
+from jstat.montecarlo.resampling.indices import shuffled
 from jstat.montecarlo.resampling.rows import Resampler
 
 _NO_STATISTIC = Fault(
@@ -100,7 +101,7 @@ def permutation_test(
         if flip:
             signs = jax.random.rademacher(key, (len(last),), jnp.result_type(last, jnp.int8))
             return judge((signs * jnp.asarray(last).T).T)[:2]
-        return judge(jax.random.permutation(key, last))[:2]
+        return judge(jnp.take(last, shuffled(key, len(last)), axis=0, mode="clip"))[:2]
 
     observed, null = call(trace(lambda: judge(last))), replicate(rearranged, key, permutations)
     return deliver(_permutation_test(observed, null, alternative or "two-sided"), check)

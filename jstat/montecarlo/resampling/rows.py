@@ -15,6 +15,7 @@ from jstat.core.program import call, trace
 from jstat.core.result import Result
 from jstat.core.status import Diagnosis, Fault, Status
 from jstat.montecarlo.outcomes import Outcomes, params_of
+from jstat.montecarlo.resampling.indices import below
 
 _NO_ESTIMATE = Fault(
     Status.NON_FINITE,
@@ -87,7 +88,7 @@ class Resampler(NamedTuple):
     def drawn(self, key: Array) -> Outcomes:
         """The outcome on rows, or whole clusters, drawn with replacement."""
         n, (ranks, units) = len(self.arrays[0]), self._ranks()
-        picks = jax.random.randint(key, (n,), 0, n if ranks is None else units, jnp.int32)
+        picks = below(key, n, units)
         if ranks is None:
             return self.on(self.rows(picks))
         counts = jnp.zeros(n, jnp.int32).at[picks].add((jnp.arange(n) < units).astype(jnp.int32))

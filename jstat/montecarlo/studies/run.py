@@ -80,6 +80,8 @@ class Run:
         with contextlib.closing(stream):
             for count, values in stream:
                 self._add(i, count, values)
+                if not bar.disable and bar.n == bar.initial:
+                    bar.unpause()  # the wait so far was for the compiler
                 bar.update(count)
                 if self.path is not None and time.monotonic() > self.due:
                     self._save()
