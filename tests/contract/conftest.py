@@ -8,13 +8,20 @@ import pytest
 from tests.contract.registry import CASES
 
 N = 48
+# Second derivatives take twice as long to compile, so without --thorough one case stands for each
+# way in which they are made.
+SECOND_ORDER = {
+    *("ols", "binomial glm", "mle", "nls", "t_test", "cramer_rao", "truncated_svd"),
+    *("elastic net", "linear svm", "recursive_ls", "pca", "cross_validate"),
+}
+assert CASES.keys() >= SECOND_ORDER
 
 
 class Subject:
     """A case with its compiled programs, which all its tests share."""
 
-    def __init__(self, case):
-        self.case = case
+    def __init__(self, case, second_order=True):
+        self.case, self.second_order = case, second_order
         self._derivatives = jax.jit(self._differentiate)
 
     def draw(self, seed=0, n=N):
@@ -40,6 +47,7 @@ class Subject:
         """(values, gradient of their total), and the derivatives of both along `direction`.
 
         The call is one of two in a batch, and the derivatives are in an input that both share.
+        Unless the subject is of `second_order`, the second pair is None.
         """
         return self._derivatives(*self._arguments(data, neighbour or data))
 
@@ -61,17 +69,17 @@ class Subject:
         zero = jax.tree.map(jnp.zeros_like, direction)
         if "derivatives" in self.case.exempt:
             return (first(zero)[1], None), None
-        return jax.jvp(both, (zero,), (direction,))
+        return jax.jvp(both, (zero,), (direction,)) if self.second_order else (both(zero), None)
 
 
 @functools.lru_cache(maxsize=1)
-def _subject(name):
-    return Subject(CASES[name])
+def _subject(name, thorough):
+    return Subject(CASES[name], thorough or name in SECOND_ORDER)
 
 
 @pytest.fixture
-def subject(name):
-    return _subject(name)
+def subject(name, pytestconfig):
+    return _subject(name, pytestconfig.getoption("--thorough"))
 
 
 @pytest.fixture

@@ -165,10 +165,13 @@ def test_derivatives_match_finite_differences(subject):
         return np.append(values, along(gradient))
 
     difference = (sample(-2) - 8 * sample(-1) + 8 * sample(1) - sample(2)) / (12 * h)
-    (_, gradient), (forward, second) = subject.derivatives(data)
-    assert_allclose(forward, difference[:-1], 1e-6, 1e-8, equal_nan=False)
-    assert_allclose(along(gradient), subject.total(forward), 1e-9, 1e-13)
-    assert_allclose(along(second), difference[-1], 1e-6, 1e-10, equal_nan=False)
+    (_, gradient), higher = subject.derivatives(data)
+    assert_allclose(along(gradient), subject.total(difference[:-1]), 1e-6, 1e-8, equal_nan=False)
+    if higher is not None:
+        forward, second = higher
+        assert_allclose(forward, difference[:-1], 1e-6, 1e-8, equal_nan=False)
+        assert_allclose(along(gradient), subject.total(forward), 1e-9, 1e-13)
+        assert_allclose(along(second), difference[-1], 1e-6, 1e-10, equal_nan=False)
 
 
 # 4. Failure is never silent
