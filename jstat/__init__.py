@@ -49,6 +49,7 @@ from jstat.regression.smoothing.spline import smoothing_spline
 from jstat.regression.sparse.lasso import lasso, lasso_path
 from jstat.timeseries.autoregression.arx import ar, arx
 from jstat.timeseries.moving_average.arma import arma
+from jstat.timeseries.statespace.kalman import kalman_filter
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
@@ -76,6 +77,7 @@ __all__ = [
     "gls",
     "inference",
     "iv",
+    "kalman_filter",
     "kernels",
     "lasso",
     "lasso_path",

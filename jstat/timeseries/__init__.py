@@ -6,9 +6,11 @@ from jstat.timeseries.diagnostics import excitation, ljung_box, periodogram
 from jstat.timeseries.moving_average.arma import armax
 from jstat.timeseries.polynomial.levinson import levinson
 from jstat.timeseries.polynomial.process import Process
+from jstat.timeseries.statespace.model import StateSpace
 
 __all__ = [
     "Process",
+    "StateSpace",
     "armax",
     "excitation",
     "levinson",

@@ -10,6 +10,7 @@ import fits
 import gamma_study
 import generalized
 import hypotheses
+import kalman
 import lasso_study
 import laws
 import likelihood
@@ -44,6 +45,7 @@ ROWS = {
     **networks.ROWS,
     **projections.ROWS,
     **bayesian.ROWS,
+    **kalman.ROWS,
     **likelihood.ROWS,
     **hypotheses.ROWS,
     **series.ROWS,

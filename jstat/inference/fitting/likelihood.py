@@ -173,6 +173,8 @@ class Likelihood(Objective):
                 present
                 & ((y == -jnp.inf) | (until < y) | jnp.isnan(until) | (marked & (until > y)))
             )
+        if hasattr(self.program.code.output[1], "faults"):  # a law that says what y may hold
+            return checks | self.law(self.start).faults(y)  # type: ignore[attr-defined]
         checks[non_finite("y")] = ~jnp.all(jnp.isfinite(y))
         if isinstance(self.program.code.output[1], Spherical):
             checks[not_unit("y")] = jnp.any(present & ~as_unit(as_float(y))[1][..., None])
