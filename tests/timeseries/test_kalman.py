@@ -201,7 +201,8 @@ def test_constant_coefficients_give_the_bayesian_regression():
     model = StateSpace(1, np.reshape([1, 2], (2, 1, 1)), 0, 1, initial_cov=1)
     found = jstat.kalman_filter(model, [2, 3])
     last = np.ravel(found.filtered_mean)[-1], np.ravel(found.filtered_cov)[-1], found.loglik
-    assert_allclose(last, [4 / 3, 1 / 6, -3.900423], 1e-7)
+    evidence = stats.multivariate_normal(cov=[[2, 2], [2, 5]]).logpdf([2, 3])
+    assert_allclose(last, [4 / 3, 1 / 6, evidence], 1e-14)
 
 
 TREND = {"transition": np.array([[1, 1], [0, 1]]), "observation": np.array([[1, 0]])}
