@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jstat.core.control import replace_if
 from jstat.core.precision import eps
-from jstat.linalg.spectrum import Spectrum
+from jstat.linalg.spectrum import Spectrum, gaps
 
 _SPARE_VECTORS, _LANES = 4, 8
 BLOCKS = 5
@@ -31,7 +31,7 @@ class _Search(NamedTuple):
 def leading_pairs(
     times: Callable[[Array], Array], p: int, k: int, dtype: Any, max_steps: int
 ) -> tuple[Spectrum, Array]:
-    """k pairs of the matrix in `times`, B ↦ AB, and whether the steps ran out.
+    """k pairs of the matrix in `times`, B ↦ AB, a rough one more, and whether the steps ran out.
 
     Block Lanczos steps fill the basis, and then it is LOBPCG with a longer memory. JAX's own
     LOBPCG takes four products a step, where this takes one.
@@ -44,9 +44,12 @@ def leading_pairs(
         turn = jnp.linalg.qr(jnp.hstack([turn[:, : kept - b], jnp.eye(size, b, dtype=dtype)]))[0]
         basis, image = (part @ jnp.pad(turn, ((0, 0), (0, b))) for part in search[:2])
         residuals = image[:, :b] - basis[:, :b] * values[:b]
-        allowed = eps(values, 2 / 3) * values[:k] + 32 * eps(values) * values[0]
+        residuals -= basis @ (basis.T @ residuals)
+        # A vector's error is its residual over the gap to its neighbours.
+        allowed = jnp.minimum(eps(values, 2 / 3) * values[:k], eps(values, 0.5) * gaps(values, k))
+        allowed += eps(values) * values[0]
         unsettled = jnp.any(jnp.linalg.norm(residuals[:, :k], axis=0) > allowed)
-        return _Search(basis, image, values[:k], unsettled, search.steps), residuals
+        return _Search(basis, image, values[: k + 1], unsettled, search.steps), residuals
 
     def step(state: tuple[_Search, Array]) -> tuple[_Search, Array]:
         search, new = state
@@ -67,6 +70,8 @@ def leading_pairs(
     end, _ = lax.while_loop(
         lambda state: state[0].unsettled & (state[0].steps < max_steps),
         step,
-        (_Search(blank, blank, blank[0, :k], jnp.array(True), jnp.int32(0)), start),
+        (_Search(blank, blank, blank[0, : k + 1], jnp.array(True), jnp.int32(0)), start),
     )
-    return Spectrum(end.values, end.basis[:, :k], 4 * eps(blank, 2 / 3) * end.values), end.unsettled
+    return Spectrum(
+        end.values, end.basis[:, : k + 1], 4 * eps(blank, 2 / 3) * end.values
+    ), end.unsettled

@@ -9,7 +9,7 @@ from jstat.core.control import replace_if
 from jstat.core.precision import eps
 from jstat.linalg import krylov
 from jstat.linalg.cholesky import unit_scale
-from jstat.linalg.spectrum import Spectrum
+from jstat.linalg.spectrum import Spectrum, gaps
 
 _FEWEST_STEPS = 24
 
@@ -30,7 +30,7 @@ def of_products(first: Array, products: Callable[[Array], Array], k: int) -> Spe
         return Spectrum.of_squares(singular, axes @ right.T)
 
     rough = Spectrum.of(first)
-    return replace_if(_buried(rough.values)[k - 1], rough, refine, rough.vectors)
+    return replace_if(_blurred(rough.values, k), rough, refine, rough.vectors)
 
 
 def iterates(n: int, p: int, k: int) -> bool:
@@ -55,12 +55,18 @@ def _leading(
     if not iterates(n, p, k):
         return direct(A)
     found, unsettled = krylov.leading_pairs(times, p, k, A.dtype, _affordable_steps(n, p, k))
-    return replace_if(
-        unsettled | _buried(found.values)[-1],
-        found,
-        lambda A: Spectrum(*(part[..., :k] for part in direct(A))),
-        A,
-    )
+
+    def first(spectrum: Spectrum) -> Spectrum:
+        return Spectrum(*(part[..., :k] for part in spectrum))
+
+    poor = unsettled | _blurred(found.values, k)
+    return replace_if(poor, first(found), lambda A: first(direct(A)), A)
+
+
+def _blurred(values: Array, k: int) -> Array:
+    """Whether one of k pairs is `_buried`, or is small and lies as near to another."""
+    crowded = gaps(values, k) < eps(values, 2 / 3) * values[0]
+    return jnp.any(_buried(values)[:k] | (crowded & (16 * values[:k] < values[0])))
 
 
 def _buried(values: Array) -> Array:

@@ -70,10 +70,10 @@ class Spectrum(NamedTuple):
         A vector whose value is tied has no derivative, and gets NaN if it is pushed.
         """
         V, k = self.vectors, push.shape[1]
-        gaps, inside = self.values[:, None] - self.values[:k], V.T @ push[:-1]
-        own = jnp.eye(len(gaps), k, dtype=bool)
-        tied = jnp.abs(gaps) <= self.noise[:k]
-        turn = jnp.where(tied, jnp.where(inside == 0, inside, jnp.nan), inside / gaps)
+        apart, inside = self.values[:, None] - self.values[:k], V.T @ push[:-1]
+        own = jnp.eye(len(apart), k, dtype=bool)
+        tied = jnp.abs(apart) <= self.noise[:k]
+        turn = jnp.where(tied, jnp.where(inside == 0, inside, jnp.nan), inside / apart)
         vectors = V @ jnp.where(own, -push[-1], turn)
         if V.shape[1] < len(V):
             vectors += self._solve_outside(product, push[:-1])
@@ -96,6 +96,12 @@ class Spectrum(NamedTuple):
         return jnp.where(missed, jnp.nan, -found * (size / values))
 
 
+def gaps(values: Array, k: int) -> Array:
+    """The distance from each of the first k of some falling values to the nearest other."""
+    steps = jnp.pad(-jnp.diff(values), 1, constant_values=jnp.inf)
+    return jnp.minimum(steps[:k], steps[1 : k + 1])
+
+
 def pair_residuals(pairs: Array, image: Array) -> Array:
     """What is 0 at eigenpairs, given as vectors V above their values, when `image` is AV."""
     vectors, values = pairs[:-1], pairs[-1]
@@ -106,9 +112,9 @@ def largest_eigenvalue(matrix: Array) -> Array:
     """The largest eigenvalue, with derivatives that are right to third order if it is simple."""
     fixed = lax.stop_gradient(matrix)
     values, vectors = jnp.linalg.eigh(fixed)
-    gaps, leading = values[-1] - values, vectors[:, -1]
-    apart = gaps > eps(matrix, 0.75) * jnp.abs(values[-1])
+    below, leading = values[-1] - values, vectors[:, -1]
+    apart = below > eps(matrix, 0.75) * jnp.abs(values[-1])
     # A Rayleigh quotient's error is the square of its vector's, which here is of second order.
     push = (matrix - fixed) @ leading @ vectors
-    leading += vectors @ jnp.where(apart, push / jnp.where(apart, gaps, 1), 0)
+    leading += vectors @ jnp.where(apart, push / jnp.where(apart, below, 1), 0)
     return leading @ matrix @ leading / (leading @ leading)

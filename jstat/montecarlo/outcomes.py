@@ -1,20 +1,26 @@
 """What is kept of a method's result on one data set."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
+from jstat.core.derivatives import attach, guard
 from jstat.core.inputs import float_dtype
-from jstat.core.precision import eps
-from jstat.core.record import Record
+from jstat.core.program import Program, trace
+from jstat.core.record import Record, static
 from jstat.core.result import Result
 from jstat.core.status import Status
+from jstat.core.tables import entry_names
 from jstat.inference.testing.result import HypothesisTest
 from jstat.inference.wald import Estimates
+
+_ENOUGH = 1000  # replicates, to judge their spread
 
 
 class Outcomes(Record):
@@ -27,6 +33,7 @@ class Outcomes(Record):
         length: That of its intervals, `(R, k)`.
         covered: Whether they held the truth, `(R, k)`, if that was given.
         pvalue: `(R,)`, if the method returned a test, or `(R, t)` for a table of them.
+        names: Those of the k estimates.
     """
 
     status: Array
@@ -35,6 +42,7 @@ class Outcomes(Record):
     length: Array | None = None
     covered: Array | None = None
     pvalue: Array | None = None
+    names: tuple[str, ...] = static(default=())
 
     @classmethod
     def bare(cls, name: str, result: Any) -> Self:
@@ -54,18 +62,21 @@ class Outcomes(Record):
         status = jnp.where(jnp.all(jnp.isfinite(values)), Status.OK.value, Status.NON_FINITE.value)
         if isinstance(result, Result):
             status = jnp.where(result.ok, status, result.status)
-        return cls(status.astype(jnp.int32), **{"pvalue" if tested else "estimates": values})
+        status = status.astype(jnp.int32)
+        return cls(status, pvalue=values) if tested else cls(status, values)
 
     @classmethod
     def of(cls, name: str, result: Any, truth: Array | None, level: float) -> Self:
-        """`bare`, with the errors and intervals of a fit. A penalized fit has none."""
+        """`bare`, with names, and the errors and intervals of a fit. A penalized one has none."""
         bare = cls.bare(name, result)
+        if bare.estimates is not None:
+            bare = dataclasses.replace(bare, names=tuple(entry_names(params_of(result))))
         if not isinstance(result, Estimates):
             return bare
         lower, upper = ravel_pytree(result.conf_int(level))[0].reshape(-1, 2).T
         covered = None if truth is None else (lower <= truth) & (truth <= upper)
         stderr = ravel_pytree(result.stderr)[0]
-        return cls(bare.status, bare.estimates, stderr, upper - lower, covered)
+        return dataclasses.replace(bare, stderr=stderr, length=upper - lower, covered=covered)
 
     @property
     def ok(self) -> Array:
@@ -73,18 +84,44 @@ class Outcomes(Record):
 
     def agrees_with(self, other: Self, replicate: int | None = None) -> bool:
         """Whether these are the `other`, or one `replicate` of it, to within a fit's rounding."""
+        if jax.tree.structure(self) != jax.tree.structure(other):  # type: ignore[operator]
+            return False
+        # Rounding may move the end of an interval past the truth, so `covered` is left out.
+        fields = ("status", "estimates", "stderr", "length", "pvalue")
+        pairs = jax.device_get([(getattr(self, name), getattr(other, name)) for name in fields])
+        return all(_close(new, old, replicate) for new, old in pairs if old is not None)
 
-        def close(a: np.ndarray, whole: np.ndarray) -> bool:
-            b = whole if replicate is None else whole[replicate]
-            if (a.shape, a.dtype) != (b.shape, b.dtype):
-                return False
-            if a.dtype.kind != "f":  # rounding may move an interval's end past the truth
-                return a.dtype == bool or np.array_equal(a, b)
-            spread = np.median(np.where(np.isfinite(whole), np.abs(whole), 0)[:1000], axis=0)
-            return np.allclose(a, b, eps(b, 0.4), eps(b, 0.4) * spread, equal_nan=True)  # type: ignore[arg-type]
 
-        (ours, form), (theirs, other_form) = map(jax.tree.flatten, jax.device_get((self, other)))
-        return form == other_form and all(map(close, ours, theirs))  # type: ignore[operator]
+def _close(new: np.ndarray, stored: np.ndarray, replicate: int | None) -> bool:
+    """Whether they differ by little beside the spread of the replicates, or by their last bits."""
+    old = stored if replicate is None else stored[replicate]
+    if (new.shape, new.dtype) != (old.shape, old.dtype):
+        return False
+    if old.dtype.kind != "f":
+        return np.array_equal(new, old)
+    some, precision = np.ma.masked_invalid(stored[:_ENOUGH]), np.finfo(old.dtype).eps
+    center = np.ma.median(some, axis=0)
+    spread = np.ma.filled(np.ma.median(np.abs(some - center), axis=0), 0)
+    center, known = np.ma.filled(center, 0), np.where(np.isfinite(old), old, 0)
+    size = np.maximum(np.where(spread > 0, spread, np.abs(center)), np.abs(known - center))
+    slack = precision**0.4 * size + 32 * precision * np.max(np.abs(center))
+    return np.allclose(new, old, 0, slack, equal_nan=True)
+
+
+def spared(fn: Callable[[], Any]) -> Any:
+    """`fn()`, where bare estimates that are not finite add nothing to the others' gradient."""
+    program = trace(fn)
+    if isinstance(program.code.output, Result):  # it does that for itself
+        return program()
+    values = _as_floats(lax.stop_gradient(program))
+    finite = jnp.all(jnp.isfinite(ravel_pytree(values)[0]))
+    return guard(finite, lambda program: attach(_as_floats, values, program), program)
+
+
+def _as_floats(program: Program) -> Any:
+    values = program()
+    dtype = float_dtype(*jax.tree.leaves(values))
+    return jax.tree.map(lambda v: v if jnp.iscomplexobj(v) else jnp.asarray(v, dtype), values)
 
 
 def params_of(result: Any) -> Any:

@@ -111,6 +111,19 @@ def test_permutations_with_ties_approach_the_exact_test(alternative):
     within_error(permutation_test(jnp.dot, y, groups, **options), exact.pvalue)
 
 
+def test_a_shift_breaks_no_tie_and_too_coarse_a_statistic_fails():
+    def gap(y, groups):
+        return y @ groups / 3 - y @ (1 - groups) / 3
+
+    y, groups = np.array([0.1, 0.2, 0.5, 0.3, 0.4, 0.7]) + 1e5, np.arange(6.0) // 3
+    within_error(permutation_test(gap, y, groups, key=KEY, alternative="greater"), 0.2)
+    coarse = np.float32(1e4 + np.random.default_rng(0).normal(size=2000))
+    with pytest.raises(FitError, match="rounding error"):
+        permutation_test(jnp.dot, coarse, np.arange(2000) < 1000, key=KEY, permutations=99)
+    with pytest.raises(FitError, match="rounding error"):
+        jackknife(jnp.mean, coarse)
+
+
 def test_flipped_signs_rank_a_test_by_its_own_pvalue():
     gaps = np.array([1.2, -0.4, 0.7, 2.0, 0.3, -0.9, 1.1])
     exact = stats.permutation_test((gaps,), np.mean, permutation_type="samples")

@@ -11,6 +11,7 @@ from scipy import stats
 import jstat
 from jstat import Status, dist
 from jstat.montecarlo.moments import Moments
+from jstat.montecarlo.outcomes import Outcomes
 from jstat.montecarlo.studies import run as running
 from tests.montecarlo import example
 from tests.montecarlo.test_study import assert_within_error
@@ -130,11 +131,45 @@ def test_the_errors_of_other_measures_match_repeated_studies_of_skewed_estimates
 def test_the_gradient_of_a_measure_in_a_factor():
     def mse(scale):
         study = example.run(scenarios={"n": [3], "scale": [scale, 2 * scale]}, replicates=200)
-        return study.measure("mse", "mean")[0]["scale"][1]
+        return study.measure("mse", "mean")[0]["scale"][1]  # the other method is at times NaN
 
     value, slope = jax.jit(jax.value_and_grad(mse))(1.25)
     assert_allclose(value, example.run(replicates=200).measure("mse", "mean")[0]["scale"][1])
     assert_allclose(slope, 2 * value / 1.25, 1e-12)
+
+
+def test_failed_replicates_spare_the_gradient_of_the_others():
+    def run(scale):
+        simulate = lambda key: 1 + scale * jax.random.normal(key)  # noqa: E731
+        return jstat.study(simulate, {"root": jnp.sqrt}, key=KEY, replicates=200, truth=0)
+
+    y = np.asarray(run(0.6).outcomes["root"].estimates) ** 2
+    assert np.isnan(y).any()
+    slope = jax.jit(jax.grad(lambda scale: run(scale).measure("mse")[0]))(0.6)
+    assert_allclose(slope, np.nanmean(y - 1) / 0.6)
+
+
+def test_levels_that_are_arrays_stay_arrays_and_estimates_keep_their_names(tmp_path):
+    def run(levels, **options):
+        methods = {"m": lambda b: {"z": b[0], "a": b[1]}}
+        options |= {"key": KEY, "replicates": 2, "scenarios": {"b": levels}}
+        return jstat.study(lambda key, b: 2 * b, methods, **options)
+
+    for levels in ([np.array([1, 3]), np.array([2, 4])], [[1, 3], [2.0, 4]]):
+        found = run(levels).to_dict(measures=["mean"])
+        assert (found["parameter"].tolist(), found["value"].tolist()) == ([*"azaz"], [6, 2, 8, 4])
+    with jax.enable_x64(False):
+        for _ in range(2):
+            run([np.array([0.1, 0.2])], checkpoint=tmp_path / "study")
+
+
+def test_replays_are_judged_by_the_spread_and_not_by_the_size():
+    def outcomes(values):
+        return Outcomes(np.zeros(32, np.int32), np.float32(values))
+
+    values = np.random.default_rng(0).normal(size=(32, 2)) * [0.1, 1e-7] + [1000, 0]
+    assert outcomes(values * [1 + 1e-6, -1]).agrees_with(outcomes(values))
+    assert not outcomes(values + np.array([0.02, 0])).agrees_with(outcomes(values))
 
 
 def test_one_call_replays_a_failed_replicate():

@@ -80,6 +80,12 @@ def test_each_way_resolves_small_components_and_refuses_absent_ones(shape):
         jstat.pca(planted(*shape, [2, 1])[0] + 1e6, 4)
 
 
+def test_float32_resolves_small_components_that_lie_close_together():
+    X, axes = planted(420, 400, np.append(14, np.linspace(1.05, 1, 399)))
+    found = np.asarray(jstat.pca(np.float32(X), 4).components)
+    assert_allclose(np.abs(np.sum(found * axes[:4], axis=1)), 1, atol=1e-4)
+
+
 @pytest.mark.parametrize("shape", [(9, 40), (420, 400)])
 def test_derivatives_of_wide_and_large_fits_when_discarded_variances_tie(shape):
     X = planted(*shape, [4, 3, 2, 1.5, 1, 1, 1])[0]

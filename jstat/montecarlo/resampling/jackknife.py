@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
+from jstat.core.precision import eps
 from jstat.core.result import deliver
 from jstat.core.status import Fault, Status
 from jstat.inference.covariance import covariance
@@ -23,6 +24,10 @@ _INDISPENSABLE = Fault(
     Status.DEGENERATE,
     "The estimator fails without row or cluster {index} (from 0), so there is no jackknife. "
     "Simplify the model, or use the bootstrap with percentile intervals.",
+)
+_COARSE = Fault(
+    Status.DEGENERATE,
+    "One row changes estimate {index} by little more than its rounding error. Use float64.",
 )
 
 
@@ -68,7 +73,8 @@ def jackknife(
         check: Whether a failure outside `jit` and `vmap` raises.
 
     Raises:
-        FitError: With the status and cause of a failed fit, or `DEGENERATE` if a refit fails.
+        FitError: With the status and cause of a failed fit, or `DEGENERATE` if a refit fails,
+            or rounding hides the effect of one row.
 
     >>> import jax.numpy as jnp, jstat
     >>> found = jstat.montecarlo.jackknife(jnp.var, [1, 2, 3, 4, 5])
@@ -99,6 +105,9 @@ def _formula(original: Original, outcomes: Outcomes) -> Found:
     )
     g = sample.count
     stderr, cov = covariance((sample.deviations * jnp.sqrt(sample.shares * (g - 1))).T, sample.unit)
+    # The bias is g times a difference of estimates, and so has g times their rounding error.
+    lost = g * eps(g) * jnp.abs(estimates)
+    checks[_COARSE] = lost > jnp.maximum(stderr / 4, eps(g, 0.6) * jnp.abs(estimates))
     return original.checks() | checks, {
         "params": original.params,
         "stderr": unravel(stderr),

@@ -26,6 +26,11 @@ _NO_STATISTIC = Fault(
     Status.NON_FINITE,
     "The statistic of the data is NaN or infinite. Call its function alone to find the cause.",
 )
+_COARSE = Fault(
+    Status.DEGENERATE,
+    "The statistic varies over the permutations by little more than its rounding error. Centre the "
+    "data, or use float64.",
+)
 
 
 class PermutationTest(HypothesisTest):
@@ -69,7 +74,8 @@ def permutation_test(
         check: Whether a failure outside `jit` and `vmap` raises.
 
     Raises:
-        FitError: With the status and cause of a failed test, or `NON_FINITE` if the statistic is.
+        FitError: With the status and cause of a failed test, `NON_FINITE` if the statistic is, or
+            `DEGENERATE` if rounding hides its variation.
 
     >>> import jax, jax.numpy as jnp, jstat
     >>> test = jstat.montecarlo.permutation_test(
@@ -115,20 +121,24 @@ def _permutation_test(observed: Any, null: Any, alternative: str) -> Permutation
 
 def _formula(alternative: str, observed: Any, null: Any) -> Found:
     (statistic, pvalue, diagnosis), (statistics, pvalues) = observed, null
+    checks = {} if diagnosis is None else diagnosis.checks()
+    checks[_NO_STATISTIC] = ~jnp.isfinite(statistic)
     # Rounding must not break a tie, as between the data and the same groups in another order.
     if pvalue is None:
-        finite = jnp.where(jnp.isfinite(statistics), statistics, statistic)
-        slack = eps(finite, 0.75) * jnp.mean(jnp.abs(finite - statistic)) + 16 * eps(
-            finite
-        ) * jnp.abs(statistic)
+        gaps = jnp.where(jnp.isfinite(statistics), statistics - statistic, 0)
+        spread, rounding = (
+            jnp.mean(jnp.sqrt(jnp.abs(gaps))) ** 2,
+            4 * eps(gaps) * jnp.abs(statistic),
+        )
+        checks[_COARSE] = (spread > 0) & (rounding > spread / 50)
+        slack = eps(gaps, 0.4) * spread + rounding
         beyond = statistics > statistic + slack, statistics < statistic - slack
     else:
-        beyond, alternative = (pvalues > pvalue * (1 + eps(pvalue, 0.6)),) * 2, "less"
+        beyond, alternative = (pvalues > pvalue * (1 + eps(pvalue, 0.4)),) * 2, "less"
     lower, upper = (
         (1 + jnp.sum(~side, dtype=statistic.dtype)) / (1 + len(side)) for side in beyond
     )
-    checks = {} if diagnosis is None else diagnosis.checks()
-    return checks | {_NO_STATISTIC: ~jnp.isfinite(statistic)}, {
+    return checks, {
         "statistic": statistic,
         "pvalue": sided_pvalue(lower, upper, alternative),
         "null": statistics,

@@ -9,12 +9,13 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jstat.batch.pieces import map_replicates
+from jstat.core.compilation import is_eager
 from jstat.core.inputs import as_rows, float_dtype
 from jstat.core.labels import MISSING, as_labels, encode
 from jstat.core.program import call, trace
 from jstat.core.result import Result
 from jstat.core.status import Diagnosis, Fault, Status
-from jstat.montecarlo.outcomes import Outcomes, params_of
+from jstat.montecarlo.outcomes import Outcomes, params_of, spared
 from jstat.montecarlo.resampling.indices import below
 
 _NO_ESTIMATE = Fault(
@@ -70,7 +71,11 @@ class Resampler(NamedTuple):
         arrays = as_rows(data)
         n = len(arrays[0])
         codes, count = (None, n) if clusters is None else encode(as_labels("clusters", clusters, n))
-        return cls(estimator, arrays, codes, count or n)
+
+        def sparing(*arrays: Any, **weights: Any) -> Any:
+            return spared(lambda: estimator(*arrays, **weights))
+
+        return cls(estimator if is_eager() else sparing, arrays, codes, count or n)
 
     def original(self) -> Original:
         """The fit to all the data, which does not raise if it fails."""

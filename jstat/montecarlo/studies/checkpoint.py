@@ -121,7 +121,7 @@ def _record(cell: Cell) -> dict[str, Any]:
 
 def _cell(record: dict[str, Any], level: float) -> Cell:
     outcomes, witness = (
-        record[name] and tuple(Outcomes(**fields) for fields in record[name])
+        record[name] and tuple(Outcomes(**f | {"names": tuple(f["names"])}) for f in record[name])
         for name in ("outcomes", "witness")
     )
     if tally := record["tally"]:

@@ -11,12 +11,13 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jstat.core.compilation import is_eager
 from jstat.core.inputs import as_params
 from jstat.core.program import Program, call, trace
 from jstat.core.result import Result, deliver
 from jstat.core.tables import entry_names
 from jstat.inference.testing.result import HypothesisTest
-from jstat.montecarlo.outcomes import Outcomes, as_arguments, params_of
+from jstat.montecarlo.outcomes import Outcomes, as_arguments, params_of, spared
 from jstat.montecarlo.studies.cell import Cell
 from jstat.montecarlo.studies.scenarios import Scenario
 
@@ -39,7 +40,7 @@ class Protocol:
             leaves, form = jax.tree.flatten((cell.scenario, cell.truth))
             kind = form, repr(cell.scenario.fixed), tuple(map(jax.typeof, leaves))
             if kind not in traced:
-                run = functools.partial(self._outcomes, cell.level)
+                run = functools.partial(self._outcomes, cell.level, is_eager())
                 traced[kind] = trace(run, cell.scenario, cell.truth, key)
             return traced[kind].bound(leaves)
 
@@ -57,11 +58,12 @@ class Protocol:
         results, outcomes = call(trace(run))
         return data, dict(zip(self.methods, results, strict=True)), outcomes
 
-    def _outcomes(self, level: Any, scenario: Scenario, truth: Any, key: Array) -> Any:
-        return self._kept(self._results(self.simulate(key, **scenario.levels)), truth, level)
+    def _outcomes(self, level: Any, eager: bool, scenario: Scenario, truth: Any, key: Array) -> Any:
+        return self._kept(self._results(self.simulate(key, **scenario.levels), eager), truth, level)
 
-    def _results(self, data: Any) -> list[Any]:
-        return [method(*as_arguments(data)) for method in self.methods.values()]
+    def _results(self, data: Any, eager: bool = True) -> list[Any]:
+        calls = (functools.partial(method, *as_arguments(data)) for method in self.methods.values())
+        return [run() if eager else spared(run) for run in calls]
 
     def _kept(self, results: list[Any], truth: Any, level: Any) -> tuple[Outcomes, ...]:
         flat = None if truth is None else ravel_pytree(truth)[0]

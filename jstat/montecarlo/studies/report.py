@@ -107,8 +107,8 @@ def _measured(
         rates, size = streamed["rejection_rate"][0], f"size {1 - cell.level:.4g}"
         labels = [f"{size}, test {i}" for i in range(rates.size)] if rates.ndim else [size]
     else:
-        layout = streamed["mean"][0] if cell.truth is None else cell.truth
-        labels = choose_names(names, entry_names(layout))
+        own = (cell.outcomes or cell.witness or ())[method].names
+        labels = choose_names(names, list(own) if cell.truth is None else entry_names(cell.truth))
     return labels, {name: value for name, value in found.items() if value is not None}
 
 

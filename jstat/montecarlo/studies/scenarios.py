@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jstat.core.precision import eps
@@ -16,7 +17,7 @@ class Scenario(Record):
     """One level of each factor.
 
     Attributes:
-        traced: Those that are floats, or arrays of them, which share a compilation.
+        traced: Those that are floats or arrays, which share a compilation.
         fixed: The names and levels of the others.
         names: All the factors, in the user's order.
     """
@@ -27,7 +28,7 @@ class Scenario(Record):
 
     @classmethod
     def of(cls, levels: Mapping[str, Any]) -> Self:
-        traced = {name: level for name, level in levels.items() if _is_float(level)}
+        traced = {name: level for name, level in levels.items() if _is_traced(level)}
         fixed = tuple((name, level) for name, level in levels.items() if name not in traced)
         return cls(traced, fixed, tuple(levels))
 
@@ -53,7 +54,7 @@ class Scenario(Record):
         def matches(name: str, level: Any) -> bool:
             if name not in self.traced or level is None or isinstance(level, str):
                 return name not in self.traced and as_level(name, level) == self.levels[name]
-            own = np.asarray(self.traced[name])
+            own = 1.0 * np.asarray(self.traced[name])
             return own.shape == np.shape(level) and np.allclose(own, level, 4 * eps(own), 0)  # type: ignore[arg-type]
 
         return all(itertools.starmap(matches, levels.items()))
@@ -94,18 +95,22 @@ def _levels(name: Any, given: Any) -> list[Any]:
         raise ValueError(f"The factor {name!r} needs a string for a name, and at least one level.")
     if not any(map(_is_float, levels)):
         return levels
-    return [float(level) if type(level) is int else level for level in levels]
+    return list(map(_as_float, levels))
 
 
 def as_level(name: str, level: Any) -> Any:
     """One level of a factor. A list is an array if it holds a float, and otherwise a tuple."""
+    if isinstance(level, jax.core.Tracer):
+        return level
     if isinstance(level, np.generic | np.ndarray | jax.Array):
-        if isinstance(level, jax.core.Tracer) or _is_float(level):
-            return float(level) if isinstance(level, np.float64) else level
+        if isinstance(level, np.float64):
+            return float(level)
+        if level.dtype.kind in "biuf" and (level.ndim or _is_float(level)):
+            return jnp.array(level)
         level = level.tolist()
     if isinstance(level, list | tuple):
         entries = tuple(as_level(name, entry) for entry in level)
-        return jax.numpy.asarray(entries) if any(map(_is_float, entries)) else entries
+        return jnp.asarray(entries) if any(map(_is_traced, entries)) else entries
     if level is None or isinstance(level, str | int | float):
         return level
     raise ValueError(
@@ -114,7 +119,17 @@ def as_level(name: str, level: Any) -> Any:
     )
 
 
+def _as_float(level: Any) -> Any:
+    if type(level) is int:
+        return float(level)
+    whole = isinstance(level, tuple | jax.Array) and not _is_float(level)
+    return jnp.asarray(level, float) if whole else level
+
+
+def _is_traced(level: Any) -> bool:
+    return isinstance(level, float | jax.Array)
+
+
 def _is_float(level: Any) -> bool:
-    if isinstance(level, float | jax.core.Tracer):
-        return True
-    return hasattr(level, "dtype") and jax.dtypes.issubdtype(level.dtype, np.floating)
+    floating = hasattr(level, "dtype") and jnp.issubdtype(level.dtype, jnp.floating)
+    return floating or isinstance(level, float)

@@ -56,7 +56,7 @@ def study(
         truth: The values being estimated, in the form of the estimates, or a function from the
             factors to those.
         scenarios: The levels of each factor, to be crossed, or a list with a dict for each
-            scenario. Floats and arrays of them are traced, and share one compilation. Integers and
+            scenario. Floats and arrays are traced, and share one compilation. Integers and
             strings are static, and each combination of them is compiled.
         bound: A result of `cramer_rao`, or a function from the factors to one, for the efficiency.
         level: The confidence level of the intervals whose coverage is measured. A test rejects
@@ -88,6 +88,8 @@ def study(
         cells = [dataclasses.replace(c, outcomes=next(outcomes), count=count) for c in cells]
         return dataclasses.replace(asked, cells=tuple(cells))
     path = None if checkpoint is None else Path(checkpoint).resolve()
+    if path is not None and not path.parent.is_dir():
+        raise FileNotFoundError(f"The checkpoint's folder, {path.parent}, does not exist.")
     if path is not None and path.exists():
         cells = resumed(path, asked, count)
     keep = _keeps(keep, programs, count, cells, path)
