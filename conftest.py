@@ -1,6 +1,8 @@
 """Settings for the tests and for the examples in the docs."""
 
+import collections
 import gc
+import itertools
 import os
 
 import jax
@@ -42,6 +44,11 @@ if jax.__version_info__ < (0, 11):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Run a file's tests, or a group that it names, in a row in one process, to compile once."""
+    positions = collections.defaultdict(itertools.count)
+    for item in items:
+        # The parity of the bits, unlike that of the position, halves every axis of a grid.
+        if item.get_closest_marker("sweep") and next(positions[item.function]).bit_count() % 2:
+            item.add_marker(pytest.mark.thorough)
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("thorough")])
         items[:] = [item for item in items if not item.get_closest_marker("thorough")]

@@ -156,6 +156,7 @@ def test_two_rings_and_any_labels_are_separable_by_a_kernel():
 @pytest.mark.parametrize(
     ("name", "linear"), [("iris", True), ("wine", False), ("digits", False)], ids=str
 )
+@pytest.mark.sweep
 def test_several_classes_score_as_in_scikit_learn(name, linear):
     X, labels = getattr(datasets, f"load_{name}")(return_X_y=True)
     X, labels, p = scale(X), 3 * labels + 1, X.shape[1]

@@ -16,17 +16,18 @@ import jstat
 from jstat.batch.chunks import largest_array
 from tests.contract.case import floats
 from tests.contract.conftest import N
-from tests.contract.registry import CASES, NOT_ESTIMATORS
+from tests.contract.registry import CASES, MAIN_CASES, NOT_ESTIMATORS
 
 
 def cases(*points, usual=None):
     """Run on the cases that are exempt from none of `points`, each case's tests in one process.
 
-    If some are named as `usual`, the others run only with --thorough.
+    If some are named as `usual`, the others run only with --thorough. By default those are the
+    main case of each estimator.
     """
 
     def marks(name):
-        rare = usual is not None and name not in usual
+        rare = name not in (usual or MAIN_CASES)
         return [pytest.mark.xdist_group(name), *[pytest.mark.thorough] * rare]
 
     assert set(usual or ()) <= CASES.keys()

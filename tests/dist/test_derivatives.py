@@ -56,6 +56,7 @@ def forward_differences(fn, point):
 
 
 @pytest.mark.parametrize("name", TAILS)
+@pytest.mark.sweep
 def test_first_and_second_derivatives_of_tails(name):
     ours, exact, points = TAILS[name]
     gradient = jax.grad(lambda v: ours(*v))
@@ -67,6 +68,7 @@ def test_first_and_second_derivatives_of_tails(name):
 
 
 @each("Gamma", "StudentT", "Beta", "noncentral StudentT")
+@pytest.mark.sweep
 def test_derivatives_of_quantiles(case):
     points = np.array([(*case.valid[0], p) for p in (0.05, 0.5, 0.975)])
     found = once(jax.vmap(jax.grad(lambda v: case.law(*v[:-1]).ppf(v[-1]))), points)
@@ -80,6 +82,7 @@ def test_derivatives_of_quantiles(case):
 
 
 @pytest.mark.parametrize("name", ["Gamma", "Beta", "noncentral ChiSquared"])
+@pytest.mark.sweep
 def test_draws_carry_the_derivative_of_an_expectation(name):
     case = CASES[name]
     params, direction = np.array(case.valid[0], float), np.array([1.0, -2.0])

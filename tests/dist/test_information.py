@@ -23,6 +23,7 @@ def expectation(oracle, fn):
 
 
 @each(apart_from=["Uniform", "Binomial", "Beta"])
+@pytest.mark.sweep
 def test_information_is_the_variance_of_the_score(case):
     params = np.array(case.valid[0], float)
 
@@ -92,6 +93,7 @@ def test_whiten_keeps_the_batch_and_merges_equal_values():
     "Bernoulli",
     "Poisson",
 )
+@pytest.mark.sweep
 def test_divergence_and_its_hessian_at_equality(case):
     params = np.array(case.valid[0], float)
     other = 1.3 * params - 0.2

@@ -144,6 +144,7 @@ def test_a_law_keeps_its_values_when_the_callers_array_changes():
 
 
 @each()
+@pytest.mark.sweep
 def test_draws_and_tails_lower_for_cuda_with_no_host_call(case):
     def run(key, params):
         law = case.law(*params)

@@ -32,6 +32,7 @@ def fit(draws, oracle):
 
 @both_dtypes
 @each(apart_from=["ChiSquared", "Binomial by logits"])
+@pytest.mark.sweep
 def test_draws_follow_their_law(case, dtype):
     rows = np.array([*case.valid, *case.extreme, *case.invalid], dtype)
     with jax.enable_x64(dtype == np.float64):

@@ -22,6 +22,7 @@ def by_qr(X, y, weights=1.0):
 
 @pytest.mark.parametrize(("n", "p"), [(3, 1), (17, 12), (12_289, 1), (5003, 40), (700, 90)])
 @pytest.mark.parametrize("common", [0, 1e3])
+@pytest.mark.sweep
 def test_every_size_matches_householder_qr(n, p, common):
     rng = np.random.default_rng(n)
     X = rng.normal(size=(n, p)) + common * rng.normal(size=(n, 1))
@@ -97,6 +98,7 @@ def test_weights_that_differ_by_twenty_orders():
 
 
 @pytest.mark.parametrize("absent", [False, True])
+@pytest.mark.sweep
 def test_derivatives_of_a_tall_fit(absent):
     rng = np.random.default_rng(0)
     X, y = rng.normal(3, 1, size=(9001, 4)), rng.normal(size=9001)

@@ -75,6 +75,7 @@ def test_offsets_and_frequencies(family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.sweep
 def test_tall_fits_with_and_without_a_usable_sample(family):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60_001, 11))
@@ -99,6 +100,7 @@ def test_tall_fits_with_and_without_a_usable_sample(family):
     ],
     ids=["lbfgs", "adam", "sgd", "newton", "scoring"],
 )
+@pytest.mark.sweep
 def test_any_optimizer_reaches_the_same_fit_on_badly_scaled_columns(optimizer):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 3))
@@ -178,6 +180,7 @@ def small_samples(family):
         ("binomial", "cloglog", np.float64),
     ],
 )
+@pytest.mark.sweep
 def test_separation_is_reported_exactly_when_a_linear_program_finds_it(family, link, dtype):
     X, y, expected = small_samples(family)
     fit = functools.partial(jstat.glm, family=family, link=link)

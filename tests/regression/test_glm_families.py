@@ -82,6 +82,7 @@ def statsmodels(X, y, family, link, fit=(), **options):
         if (name, link) not in ELSEWHERE
     ],
 )
+@pytest.mark.sweep
 def test_a_family_and_link_match_statsmodels(family, link):
     (X, y), options = STRIKES if family in ("poisson", "negative_binomial") else SCOTLAND, {}
     response = y

@@ -207,6 +207,7 @@ def test_the_gradient_follows_gcv_inside_its_range_and_at_both_ends_with_ties():
         assert_allclose(np.vdot(both(*point)[1], direction), (up - down) / 2e-5, 1e-6)
 
 
+@pytest.mark.thorough
 def test_gcv_on_100_000_random_points_against_70_digits():
     generator = np.random.default_rng(1)
     x = generator.uniform(size=100_000)

@@ -59,6 +59,7 @@ def test_quadrature_on_the_line_in_any_units_and_with_heavy_tails():
         (dist.Bernoulli, 0.2, Enumeration([0, 1, 2]), [[1 / 0.16]]),
     ],
 )
+@pytest.mark.sweep
 def test_deterministic_rules_match_closed_forms(model, params, rule, expected):
     found = inference.information(hidden(model), params, n=3, by=rule)
     assert_allclose(found.matrix, 3 * np.array(expected), 1e-9, 1e-14)

@@ -34,6 +34,7 @@ def test_normal_in_closed_form_from_any_start(init):
     [None, optax.lbfgs(), optax.adam(0.05), jstat.optim.fisher_scoring()],
     ids=["default", "lbfgs", "adam", "scoring"],
 )
+@pytest.mark.sweep
 def test_gamma_with_named_parameters(optimizer):
     fit = jstat.mle(gamma, Y, {"shape": 1, "scale": 4}, optimizer=optimizer, max_steps=3000)
     a, _, b = stats.gamma.fit(Y, floc=0)

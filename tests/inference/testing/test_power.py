@@ -91,6 +91,7 @@ def test_the_one_sided_z_test_has_closed_forms_with_their_derivatives():
     ],
     ids=["t", "chi-squared", "F"],
 )
+@pytest.mark.sweep
 def test_the_gradient_of_power_in_the_effect_and_the_sample_size(options, exact):
     at = np.array([0.5, 20.0])
     expected = [(exact(*at + h) - exact(*at - h)) / 2e-4 for h in 1e-4 * np.eye(2)]

@@ -15,6 +15,7 @@ FUNCTIONS = {name: getattr(jnp, name) for name in ("exp", "sin", "cos", "arctan"
 
 @needs_nist
 @pytest.mark.parametrize("path", FILES or [REFERENCE], ids=lambda path: path.stem)
+@pytest.mark.sweep
 def test_certified_digits_from_both_starts(path):
     problem = json.loads(path.read_text())
     certified, (response, formula) = problem["certified"], problem["model"].split(" = ")
