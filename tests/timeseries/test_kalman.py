@@ -104,20 +104,32 @@ def test_filter_and_smoother_match_the_dense_joint_gaussian(singular):
     assert np.isnan(found.predicted_mean[0]).tolist() == list(SOME)
 
 
-def test_derivatives_at_singular_covariances_match_the_dense_ones():
-    (arrays, y), (direction, _), h = general(singular=True), general(1), 1e-6
+def test_derivatives_at_singular_covariances_and_unseen_diffuse_states_match_the_dense_ones():
+    direction, h, t = general(1)[0], 1e-6, 8
 
-    def ours(arrays):
+    def ours(arrays, y):
         found = run(arrays, y)
-        return found.loglik, *found.smooth()
+        now = found.filtered_mean, found.filtered_cov, found.fitted, found.innovation_cov
+        return found.loglik, *found.smooth(), *(v[t] for v in (*now, found.gains))
 
-    def theirs(step):
-        return dense({k: v + step * h * direction[k] for k, v in arrays.items()}, y, SOME)
+    def theirs(arrays, y, step):
+        arrays = {k: v + step * h * direction[k] for k, v in arrays.items()}
+        (mean, cov), now = (
+            [v[t] for v in dense(arrays, np.where(np.c_[:N] < end, y, np.nan), SOME)[1:]]
+            for end in (t, t + 1)
+        )
+        Z, R, d = (arrays[f"observation{k}"][t] for k in ("", "_cov", "_intercept"))
+        S = Z @ cov @ Z.T + R
+        return *dense(arrays, y, SOME), *now, Z @ mean + d, S, np.linalg.solve(S, Z @ cov).T
 
-    slopes = jax.jit(lambda *args: jax.jvp(ours, *args)[1])((arrays,), (direction,))
-    for slope, *values in zip(slopes, *map(theirs, (-2, -1, 1, 2)), strict=True):
-        expected = np.tensordot([1, -8, 8, -1], values, 1) / (12 * h)
-        assert_allclose(slope, expected, 0, 1e-6 * np.abs(expected).max())
+    late = general()
+    late[0]["transition"][:4, :2, 2] = late[0]["observation"][:5, :, 2] = 0
+    slopes = jax.jit(lambda arrays, y: jax.jvp(lambda v: ours(v, y), (arrays,), (direction,))[1])
+    for data in (general(singular=True), late):
+        nearby = (theirs(*data, step) for step in (-2, -1, 1, 2))
+        for slope, *values in zip(slopes(*data), *nearby, strict=True):
+            expected = np.tensordot([1, -8, 8, -1], values, 1) / (12 * h)
+            assert_allclose(slope, expected, 0, 1e-6 * np.abs(expected).max())
 
 
 def test_units_do_not_matter():
@@ -294,6 +306,8 @@ def test_mle_of_the_nile_level_with_gaps_matches_statsmodels():
         peer = sm.tsa.UnobservedComponents(y, "llevel", use_exact_diffuse=True)
         params = np.asarray(fit.params)
         assert_allclose(fit.loglik, peer.loglike(params), 1e-11)
+        n = np.sum(~np.isnan(y))
+        assert_allclose([fit.nobs, fit.bic], [n, 2 * np.log(n) - 2 * peer.loglike(params)], 1e-11)
         assert_allclose(peer.score(params) * params, 0, atol=1e-5)
         assert_allclose(fit.cov, np.linalg.inv(-100 * peer.hessian(params)), 1e-3)
     assert_allclose(params, [15099, 1469.1], 1e-4)

@@ -78,6 +78,38 @@ def test_sample_moments_and_cross_covariances():
         assert_allclose(inference.autocovariance(W, other=U, max_lag=max_lag), expected, atol=1e-15)
 
 
+def covariances(x, other):
+    """Those of one path about 0, at the first lags."""
+    return np.asarray(inference.autocovariance(x, other=other, max_lag=3, center=False))
+
+
+def test_modulated_white_noise_is_uncorrelated():
+    draws, w = 2000, 0.7
+    noise = np.random.default_rng(1).normal(0, 2, (draws, N))
+    real, imaginary = np.cos(w * T) * noise, np.sin(w * T) * noise
+    rr, ii, ir, ri = (
+        np.mean([covariances(*pair) for pair in zip(a, b, strict=True)], axis=0)
+        for a, b in ((real, real), (imaginary, imaginary), (imaginary, real), (real, imaginary))
+    )
+    spike, error = np.array([1, 0, 0, 0]), 4 * 4 * np.sqrt(2 / (draws * N))
+    assert_allclose(rr + ii + 1j * (ir - ri), 4 * spike, atol=error)
+    assert_allclose(ii, 4 * np.mean(np.sin(w * T) ** 2) * spike, atol=error)
+    assert_allclose(imaginary.var(axis=0), 4 * np.sin(w * T) ** 2, 4 * np.sqrt(2 / draws))
+
+
+def test_one_path_of_random_oscillations_has_the_covariance_of_its_own_amplitudes():
+    w, variances, lags = np.array([0.7, 2.0]), np.array([2.0, 0.5]), np.arange(4)
+    t, draws = np.arange(3000), 400
+    x, y = np.random.default_rng(2).normal(0, np.sqrt(variances), (2, draws, 2))
+    paths = x @ np.cos(np.outer(w, t)) - y @ np.sin(np.outer(w, t))
+    found = np.array([covariances(z, z) for z in paths])
+    powers, cosines = (x**2 + y**2) / 2, np.cos(np.outer(w, lags))
+    assert np.all(np.abs(found - powers @ cosines) < 8 / len(t) * powers.sum(1, keepdims=True))
+    spread = np.linalg.norm(variances)  # each power is exponential, however long the path
+    assert_allclose(found[:, 0].std(), spread, 0.2)
+    assert_allclose(found.mean(0), variances @ cosines, atol=4 * spread / draws**0.5)
+
+
 def test_autocovariances_and_partial_autocorrelations():
     assert_allclose(AR2.autocovariance(2), [8.854167, 7.8125, 5.520833], 1e-7)
     assert_allclose(Process([0.8, 0], sigma=2).autocovariance(2), 4 * 0.8 ** T[:3] / 0.36)

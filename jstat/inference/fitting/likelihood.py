@@ -31,6 +31,7 @@ _BAD_INTERVAL = Fault(
     "until must be at least y, and equal to it in rows that are exact or marked by censored. For "
     "an interval with no lower end, let y be its upper end, with a censored of -1.",
 )
+_ALL_MISSING = Fault(Status.INVALID_INPUT, "y is all NaN. Give at least one observation.")
 _TOO_PEAKED = not_converged(
     "The density may be too peaked for the law's grid, so raise its nodes. If the points are "
     "repeated, few, or all on one curve, there is no finite fit: lower the degree."
@@ -116,6 +117,12 @@ class Likelihood(Objective):
     def law(self, x: Array) -> Law:
         return self.program.only(1)(self.unravel(x), self.data)
 
+    def nobs(self) -> Array:
+        if not hasattr(self.program.code.output[1], "observed"):  # a law that lets y have gaps
+            return super().nobs()
+        counts = self.law(self.start).observed(self.data.y)  # type: ignore[attr-defined]
+        return jnp.sum(self.weights(counts.ndim) * counts)
+
     def sample(self) -> tuple[Array, Array | None]:
         """The observations as one vector, and their weights."""
         y = self.present().y.astype(self.start.dtype)
@@ -174,7 +181,8 @@ class Likelihood(Objective):
                 & ((y == -jnp.inf) | (until < y) | jnp.isnan(until) | (marked & (until > y)))
             )
         if hasattr(self.program.code.output[1], "faults"):  # a law that says what y may hold
-            return checks | self.law(self.start).faults(y)  # type: ignore[attr-defined]
+            checks |= self.law(self.start).faults(y)  # type: ignore[attr-defined]
+            return checks | {_ALL_MISSING: jnp.all(jnp.isnan(y))}
         checks[non_finite("y")] = ~jnp.all(jnp.isfinite(y))
         if isinstance(self.program.code.output[1], Spherical):
             checks[not_unit("y")] = jnp.any(present & ~as_unit(as_float(y))[1][..., None])

@@ -14,7 +14,7 @@ from jstat.core.tables import entry_names, number, table
 from jstat.dist.parameters import as_float
 from jstat.timeseries.statespace.model import StateSpace
 from jstat.timeseries.statespace.moments import filtering
-from jstat.timeseries.statespace.recursion import run
+from jstat.timeseries.statespace.running import run
 from jstat.timeseries.statespace.smoother import smoothing
 
 

@@ -19,7 +19,8 @@ from jstat.dist.parameters import as_float
 from jstat.linalg.cholesky import diagonal
 from jstat.timeseries.statespace.information import whitened
 from jstat.timeseries.statespace.moments import filtering
-from jstat.timeseries.statespace.recursion import UNDETERMINED, each, likelihood, run
+from jstat.timeseries.statespace.recursion import UNDETERMINED, each, likelihood
+from jstat.timeseries.statespace.running import run
 from jstat.timeseries.statespace.spread import dot, pivoted_root
 from jstat.timeseries.statespace.start import examine, start
 from jstat.timeseries.statespace.system import System, over_time
@@ -109,6 +110,15 @@ class StateSpace(Law):
             culprits = found.culprits.reshape(-1, found.culprits.shape[-1])
             checks[UNDETERMINED] &= jnp.any(culprits, axis=0)
         return checks
+
+    def observed(self, x: ArrayLike) -> Array:
+        """How many observations each term of `log_prob(x)` counts as, for `mle`.
+
+        One series counts its steps that are not wholly missing. In a stack, each series that is not
+        wholly missing counts once.
+        """
+        seen = jnp.any(~jnp.isnan(self.series("x", x)), axis=-1)
+        return jnp.sum(seen) if seen.ndim == 1 else jnp.any(seen, axis=-1)
 
     def series(self, name: str, value: ArrayLike) -> Array:
         """`value` with shape `(..., n, p)`."""

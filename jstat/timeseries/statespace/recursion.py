@@ -6,12 +6,10 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jstat.core.control import anywhere
-from jstat.core.precision import full_precision
-from jstat.core.status import Fault, Status, diagnose
-from jstat.inference.estimate import Solved, estimate
+from jstat.core.status import Fault, Status
+from jstat.timeseries.statespace.leaks import Leak
 from jstat.timeseries.statespace.spread import Spread, dot
 from jstat.timeseries.statespace.start import Roots, examine, noise, start, visibility
 from jstat.timeseries.statespace.steady import in_blocks
@@ -24,7 +22,6 @@ from jstat.timeseries.statespace.update import (
     predict,
 )
 
-_INFINITE = Fault(Status.NON_FINITE, "y holds infinity. Use NaN for a missing observation.")
 _SINGULAR = Fault(
     Status.NOT_POSITIVE_DEFINITE,
     "An innovation covariance is singular, so the model predicts some observation exactly, or it "
@@ -35,9 +32,6 @@ UNDETERMINED = Fault(
     Status.RANK_DEFICIENT,
     "The data never determine diffuse state {index}. Give it a proper prior in initial_cov, remove "
     "it, or get more observations.",
-)
-_OVERFLOW = Fault(
-    Status.DEGENERATE, "The state or its variance overflows. Check transition, or rescale the data."
 )
 # A shorter series is not worth the code that looks for a steady state.
 _SHORT = 64
@@ -85,8 +79,13 @@ class Filter(NamedTuple):
             first = first._replace(vague=jnp.asarray(np.eye(len(mean))[:, diffuse], T.dtype))
             pending, visible = jnp.ones(diffuse.sum(), bool), visibility(system)
         noises = noise(roots.state_cov, Q, smooth), noise(roots.observation_cov, R, smooth)
-        state = State(first, jnp.zeros_like(mean), jnp.array(False), pending)
+        state = State(first, jnp.zeros_like(mean), jnp.array(False), pending, jnp.array(False))
         return cls(system, plan, mean, state, Inputs(T, Z, *noises, seen), visible)
+
+    @property
+    def tracked(self) -> int:
+        """How many entries of δ follow the model's own states."""
+        return len(self.mean) - len(self.system.layout.diffuse)
 
     def gains(
         self, record: Callable[[Inputs, Spread, Spread, Spread], Any] = lambda *_: None
@@ -98,7 +97,7 @@ class Filter(NamedTuple):
         """
 
         def step(state: State, now: Inputs) -> tuple[State, Any]:
-            after, update, innovations = observe(state, now, self.visible)
+            after, update, innovations = observe(state, now, self.visible, self.tracked)
             found = update, record(now, state.spread, after.spread, innovations)
             return after._replace(spread=predict(after.spread, now).compressed()), found
 
@@ -132,63 +131,19 @@ class Filter(NamedTuple):
         return checks
 
 
-# Maps a filter and y to the floating fields of a result, the last state and the plan.
-Pass = Callable[[Filter, Array], tuple[dict[str, Any], State, Plan]]
-
-
-def run(compute: Pass, system: System, y: Array, *, determined: bool = True) -> Solved:
-    """The fields that `compute` finds, with their derivatives and their diagnosis."""
-
-    def solve(system: System, y: Array, seen: Array) -> Solved:
-        plain, checks = Filter.plain(system, seen)
-        fields, last, plan = compute(plain, y)
-        checks |= {_INFINITE: jnp.any(jnp.isinf(y))} | plain.checks(last)
-        if not determined:
-            checks.pop(UNDETERMINED, None)
-        checks[_OVERFLOW] = ~jnp.isfinite(fields["loglik"])
-        return Solved(diagnose(checks), fields, plan)
-
-    def formula(data: tuple[System, Array], plan: Plan) -> dict[str, Any]:
-        system, y = data
-        return compute(Filter.smooth(system, ~jnp.isnan(y), plan), y)[0]
-
-    return estimate(_sharing(solve), formula, (system, y))
-
-
-def _sharing(solve: Callable[[System, Array, Array], Solved]) -> Callable[..., Solved]:
-    """A solver that finds the gains once for a batch of complete series from one model."""
-
-    @jax.jit
-    def alone(data: tuple[System, Array]) -> Solved:
-        return solve(*data, ~jnp.isnan(data[1]))
-
-    def complete(data: tuple[System, Array]) -> Solved:
-        return solve(*data, jnp.ones(data[1].shape, bool))
-
-    wrapped = jax.custom_batching.custom_vmap(alone)
-
-    @wrapped.def_vmap
-    @full_precision
-    def _(size: int, batched: list[Any], data: tuple[System, Array]) -> tuple[Solved, Any]:
-        axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
-        apart, together = jax.vmap(alone, axes), jax.vmap(complete, axes)
-        if any(jax.tree.leaves(batched[0][0])):
-            found = apart(data)
-        else:
-            found = lax.cond(anywhere(jnp.any(jnp.isnan(data[1]))), apart, together, data)
-        return found, jax.tree.map(lambda _: True, found)
-
-    return wrapped
-
-
 def likelihood(model: Filter, y: Array) -> tuple[dict[str, Any], State, Plan]:
     """The `Pass` that finds nothing else."""
     last, updates, _, plan = model.gains()
-    return {"loglik": loglik(updates, model.means(updates.gain, y)[1])}, last, plan
+    return {"loglik": loglik(updates, *model.means(updates.gain, y), last)}, last, plan
 
 
-def loglik(updates: Update, innovations: Array) -> Array:
-    return -jnp.sum(updates.cost) - jnp.sum(each(updates.whitener, innovations) ** 2) / 2
+def loglik(updates: Update, predicted: Array, innovations: Array, last: State) -> Array:
+    errors = each(updates.whitener, innovations)
+    value = -jnp.sum(updates.cost) - jnp.sum(errors**2) / 2
+    if updates.leak is None:
+        return value
+    mean = predicted[-1] + dot(updates.gain[-1, : predicted.shape[1]], innovations[-1])
+    return value + Leak.of(updates.leak, errors).total().log_mean(mean, last.spread.cov)
 
 
 def each(matrices: Array, vectors: Array) -> Array:

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jstat.timeseries.statespace.leaks import Leak
 from jstat.timeseries.statespace.recursion import Filter, Plan, each, loglik
 from jstat.timeseries.statespace.spread import Spread, dot, orthogonalize
 from jstat.timeseries.statespace.system import over_time
@@ -30,7 +31,9 @@ def smoothing(model: Filter, y: Array) -> tuple[dict[str, Any], State, Plan]:
     m, plain = len(model.mean), model.state.spread.slack is None
 
     def step(state: State, now: Inputs) -> tuple[State, Any]:
-        after, update, _ = observe(state, now, model.visible, _with_sources(state.spread))
+        after, update, _ = observe(
+            state, now, model.visible, model.tracked, _with_sources(state.spread)
+        )
         joint = predict(after.spread, now)
         ahead, vague = joint.map(lambda v: v[:m]), _vague(joint)[m:]
         if not plain:
@@ -46,7 +49,12 @@ def smoothing(model: Filter, y: Array) -> tuple[dict[str, Any], State, Plan]:
         shift, cov = _by_roots(each(updates.gain[:, m:], v), *links)
     else:
         shift, cov = _by_scores(model.inputs, updates, v, *links)
-    return {"mean": predicted + shift, "cov": cov, "loglik": loglik(updates, v)}, last, model.plan
+    mean = predicted + shift
+    if updates.leak is not None:
+        leak = Leak.of(updates.leak, each(updates.whitener, v)).total()
+        mean, cov = jax.vmap(leak.applied)(mean, cov)
+    fields = {"mean": mean, "cov": cov, "loglik": loglik(updates, predicted, v, last)}
+    return fields, last, model.plan
 
 
 def _vague(spread: Spread) -> Array:
@@ -103,7 +111,11 @@ def _by_scores(
         N = dot(white.T, white) - added[size:, size:]
         G = dot(gain[m:], Z).T - added[size:, m:size]
         omega = jnp.block([[-N, -G], [-G.T, cov[m:, m:]]])
-        return (jnp.concatenate([r, mean[m:]]), omega), (mean[:m], cov[:m, :m])
+        score = jnp.concatenate([r, mean[m:]])
+        if update.leak is not None:  # the part of v that is due to δ says nothing of the error
+            less = jnp.eye(size, dtype=v.dtype).at[:m, m:].set(-dot(white.T, update.leak))
+            score, omega = dot(less, score), dot(dot(less, omega), less.T)
+        return (score, omega), (mean[:m], cov[:m, :m])
 
     end = jnp.zeros(size, v.dtype), jnp.zeros((size, size), v.dtype)
     return over_time(step, end, (inputs, updates, v, covs, vagues), len(v), reverse=True)[1]

@@ -35,12 +35,14 @@ class State(NamedTuple):
         peak: Each state's largest variance of late, which sets the size of its rounding error.
         lost: Whether an innovation's variance has been no more than that error.
         pending: Which entries of δ are not yet determined, or None if there are none.
+        leaky: Whether an observation has determined none of them while some were pending.
     """
 
     spread: Spread
     peak: Array
     lost: Array
     pending: Array | None
+    leaky: Array
 
 
 class Update(NamedTuple):
@@ -51,16 +53,19 @@ class Update(NamedTuple):
         whitener: Maps v to independent standard normals, and to 0 for missing or diffuse entries.
         color: Maps those back to v.
         cost: Minus the log-likelihood where v = 0.
+        leak: The loadings of those normals on the pending δ, which are 0 but have derivatives. It
+            is None unless δ is tracked.
     """
 
     gain: Array
     whitener: Array
     color: Array
     cost: Array
+    leak: Array | None
 
 
 def observe(
-    state: State, now: Inputs, visible: Array | None, target: Spread | None = None
+    state: State, now: Inputs, visible: Array | None, tracked: int, target: Spread | None = None
 ) -> tuple[State, Update, Spread]:
     """Condition on one step's observations, whose own spread comes last.
 
@@ -75,7 +80,7 @@ def observe(
     floors = (16 * eps(Z)) ** 2 * (dot(Z**2, peak) + own)
 
     def condition(carry: Any, entry: Any) -> tuple[Any, Any]:
-        (joint, mixture, lost, pending), (i, seen, floor, loadings) = carry, entry
+        (joint, mixture, lost, pending, leaky), (i, seen, floor, loadings) = carry, entry
         covariances, regular = joint.covariances(i), seen
         variance = row(covariances, i)
         if visible is not None:
@@ -84,6 +89,7 @@ def observe(
             regular &= ~jnp.any(chosen)
             covariances = jnp.where(regular, covariances, column)
             pending &= ~chosen
+            leaky |= regular & jnp.any(pending)
         lost |= regular & ~(variance > floor)
         pivot = jnp.where(seen, row(covariances, i), 1)
         slopes = jnp.where(seen, covariances / pivot, 0)
@@ -98,16 +104,23 @@ def observe(
         # A diffuse entry's pivot is a standard deviation, and a regular one's a variance.
         cost = jnp.log(jnp.abs(pivot)) / (1 + regular).astype(Z.dtype) + math.log(2 * math.pi) / 2
         found = row(mixture, i) * scale, covariances[:p] * scale, jnp.where(seen, cost, 0)
-        return (after, eliminate(mixture), lost, pending), found
+        leak = row(joint.vague - lax.stop_gradient(joint.vague), i) * scale if tracked else None
+        return (after, eliminate(mixture), lost, pending, leaky), (*found, leak)
 
-    carry = joint, jnp.eye(len(joint.root), p, dtype=Z.dtype), state.lost, state.pending
+    carry = (
+        joint,
+        jnp.eye(len(joint.root), p, dtype=Z.dtype),
+        state.lost,
+        state.pending,
+        state.leaky,
+    )
     entries = jnp.arange(p), now.seen, floors, Z
-    (after, mixture, lost, pending), (whitener, color, costs) = lax.scan(
+    (after, mixture, lost, pending, leaky), (whitener, color, costs, leak) = lax.scan(
         condition, carry, entries, unroll=p == 1
     )
     return (
-        State(after.map(lambda v: v[p:]), peak, lost, pending),
-        Update(-mixture[p:], whitener, color.T, jnp.sum(costs)),
+        State(after.map(lambda v: v[p:]), peak, lost, pending, leaky),
+        Update(-mixture[p:], whitener, color.T, jnp.sum(costs), leak),
         joint.map(lambda v: v[:p]),
     )
 
