@@ -40,7 +40,9 @@ class Joint(Likelihood):
 
     def prepared(self) -> Callable[[Array], Array]:
         misfit = super().prepared()
-        return lambda x: misfit(x) - self.log_prior(self.unravel(x), self.laws).astype(x.dtype)
+        return lambda x: (
+            misfit(x) - jnp.asarray(self.log_prior(self.unravel(x), self.laws), x.dtype)
+        )
 
     def known_minimum(self) -> None:
         return None

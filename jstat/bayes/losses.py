@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jstat.bayes.panels.marginal import Marginal, rough
+from jstat.bayes.panels.marginal import Marginal, average, rough
 from jstat.bayes.panels.posterior import NodePosterior
 from jstat.core.derivatives import guard
 from jstat.core.program import Program
@@ -77,7 +77,7 @@ def _minimum(
     nodes: Array, masses: Array | None, loss: Program
 ) -> tuple[dict[Fault, Array], dict[str, Array]]:
     present, shares = _present(nodes, masses)
-    start, count = jax.lax.stop_gradient(shares @ present), len(nodes)
+    start, count = jax.lax.stop_gradient(average(present.T, shares)), len(nodes)
     weights = None if masses is None else shares * count
     objective = Objective(loss, nodes, weights, start, None)
     fields, value = extremum(objective, jnp.array(_MAX_STEPS), None, None)
@@ -90,12 +90,12 @@ def _closed_form(
     shape, (nodes, shares) = nodes.shape[1:], _present(nodes, masses)
     columns = nodes.reshape(len(nodes), -1).T
     if squared:
-        choice = columns @ shares
-        risks = (columns - choice[:, None]) ** 2 @ shares
+        choice = average(columns, shares)
+        risks = average((columns - choice[:, None]) ** 2, shares)
     elif marginals is None:
         weights = None if masses is None else shares
         choice = jax.vmap(lambda x: jnp.mean(x[median_rows(x, weights)]))(columns)
-        risks = jnp.abs(columns - choice[:, None]) @ shares
+        risks = average(jnp.abs(columns - choice[:, None]), shares)
     else:
         choice = jax.vmap(Marginal.quantile)(marginals, jnp.full_like(marginals.low, 0.5))
         risks = jax.vmap(Marginal.distance)(marginals, choice)

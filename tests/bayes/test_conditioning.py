@@ -74,6 +74,31 @@ def test_innovations_are_the_cholesky_factor():
     assert "3 observed" in found.summary()
 
 
+def test_a_block_inverse_and_determinant():
+    found = bayes.condition(0, C, Y)
+    A, G, D = np.asarray(found.gain), np.asarray(found.cov), C[1:, 1:]
+    E = np.hstack([np.eye(1), -A])
+    assert_allclose(E.T @ linalg.inv(G) @ E + linalg.block_diag(0, linalg.inv(D)), linalg.inv(C))
+    assert_allclose(linalg.det(G) * np.prod(np.asarray(found.innovation_variances)), linalg.det(C))
+    assert_allclose(E @ C, [[G[0, 0], 0, 0]], atol=1e-15)
+    woodbury = linalg.inv(D) + A.T @ linalg.inv(G) @ A
+    assert_allclose(woodbury, linalg.inv(D - np.outer(C[0, 1:], C[0, 1:]) / C[0, 0]))
+
+
+def test_a_cholesky_factor_its_next_row_and_a_solve():
+    def whiten(v):
+        found = bayes.condition(0, C, v)
+        return np.asarray(found.innovations) / np.sqrt(np.asarray(found.innovation_variances))
+
+    L, b = np.array([whiten(row) for row in C]), np.array([1.0, -2, 3])
+    assert_allclose(L, [[2, 0, 0], [1, 2, 0], [1, 1, 2]], atol=1e-15)
+    last = bayes.condition(0, C, Y, observed=np.arange(2))
+    row = np.append(np.asarray(last.gain) @ linalg.cholesky(C[:2, :2], lower=True), last.stderr)
+    assert_allclose(row, [1, 1, 2])
+    solution = linalg.solve_triangular(L.T, whiten(b))
+    assert_allclose(solution, linalg.cho_solve(linalg.cho_factor(C), b))
+
+
 def test_an_exponential_covariance_predicts_from_the_last_value():
     t, y = np.array([0, 1, 3, 4.5, 9]), np.array([1.0, -2, 3, 0.5])
     found = bayes.condition(0, 2 * 0.6 ** abs(t - t[:, None]), y, observed=np.arange(4))

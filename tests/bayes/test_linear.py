@@ -82,6 +82,17 @@ def test_fewer_rows_than_columns():
     assert_allclose([error(0), error(1), error(3**0.5)], [1 / 4, 1 / 2, 1])
 
 
+def test_many_columns_with_almost_no_noise():
+    rng = np.random.default_rng(0)
+    X, y, mean = rng.normal(size=(5, 40)), rng.normal(size=5), np.zeros(40)
+    for noise in (1.0, 1e-20):
+        found = fit(X, y, noise, mean, prior_precision=np.ones(40))
+        assert_allclose(flat(found), dense(X, y, noise * np.eye(5), mean, np.eye(40)), 0, 1e-7)
+    X[:, 2] = X[:, 0] - X[:, 1]
+    with pytest.raises(FitError, match="column 2 of X"):
+        fit(X, y, 1.0, mean, prior_precision=1.0 * (np.arange(40) > 2))
+
+
 def test_three_instruments_at_once_in_turn_and_fused():
     y, noise, none = np.array([101.2, 100.6, 102]), np.array([1, 0.25, 4]), np.zeros((3, 0))
     prior, only = {"prior_mean": 100, "prior_cov": [6.25]}, np.eye(3)

@@ -91,6 +91,11 @@ def test_a_second_narrow_mode_and_heavy_tails():
         shaped(0, 0, 1, lower=1.0, upper=0.0)
 
 
+def test_a_mirrored_mode_is_found_at_any_distance():
+    for a in np.geomspace(1e2, 1e8, 60):
+        assert_allclose(shaped(a, 1, 0).cdf(0.0), 1 / 2, 1e-6)
+
+
 @pytest.mark.parametrize("gap", [1.0, 10.0, 1000.0])
 def test_two_narrow_modes_with_heavy_tails(gap):
     centers = np.array([-gap, 3 * gap])
@@ -148,6 +153,17 @@ def test_the_mode_under_a_laplace_prior_is_a_lasso():
     found = jstat.lasso(s, Y, noise / (scale * 3), intercept=False).params
     assert_allclose(found, (6 - noise / scale) / 5)
     assert_allclose(found, Lasso(noise / (scale * 3), fit_intercept=False).fit(s, Y).coef_)
+
+
+def test_many_draws_and_nodes_keep_their_digits_in_float32():
+    draws = np.random.default_rng(0).normal(1000, 1, 3_000_000).astype(np.float32)
+    found = bayes.decide("squared", draws)
+    assert_allclose(found.choice, draws.mean(dtype=float), 2e-7)
+    assert_allclose(found.risk, draws.var(dtype=float), 1e-5)
+    y = np.full((1, 3), 1000, np.float32)
+    found = bayes.quadrature(dist.Normal, y, prior=None, window=(y[0] - 7, y[0] + 7))
+    assert_allclose(found.params, 1000, 2e-7)
+    assert_allclose(found.cov, np.eye(3), atol=1e-4)
 
 
 def test_the_median_of_weighted_draws():

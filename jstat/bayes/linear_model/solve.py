@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jstat.bayes.linear_model.root import stacked_root
 from jstat.bayes.linear_model.rows import Rows, Squares
 from jstat.bayes.linear_model.variances import Choice, Rotated, choose
 from jstat.bayes.prior import Prior, Standard
@@ -17,9 +18,11 @@ from jstat.core.record import Record, static
 from jstat.core.status import Fault, Status, diagnose
 from jstat.inference.covariance import Factored, covariance
 from jstat.inference.estimate import Solved, estimate
-from jstat.linalg.basis import whitener
 from jstat.linalg.cholesky import diagonal, with_derivatives
 from jstat.optim.implicit import implicit
+
+# The first step's rounding error grows as the prior's variance over the noise's. Each cuts it.
+_STEPS = 5
 
 _UNDETERMINED = Fault(
     Status.RANK_DEFICIENT,
@@ -122,11 +125,9 @@ def _solve(model: Model) -> Solved:
         rotated = Rotated.of(white[:, :-1], white[:, -1], prior.flat, leading)
         choice, searched = choose(rotated, data.nobs() - jnp.sum(prior.flat), model.free)
     problem = _problem(model, frame, choice)
-    root, aliased = whitener(
-        jnp.hstack([problem.squares.whiten(problem.A).T, problem.prior.precision])
-    )
-    u = _step(problem, root, jnp.zeros_like(root[0]))
-    fields = _fields(model, problem, choice, root, _step(problem, root, u))
+    root, aliased = stacked_root(problem.squares.whiten(problem.A), problem.prior.precision)
+    u = lax.fori_loop(0, _STEPS, lambda _, u: _step(problem, root, u), jnp.zeros_like(root[0]))
+    fields = _fields(model, problem, choice, root, u)
     checks |= searched | {_UNDETERMINED: aliased[int(data.intercept) :]}
     checks[_OUT_OF_RANGE] = ~jnp.isfinite(fields["log_evidence"] + jnp.sum(0 * fields["params"]))
     return Solved(diagnose(checks), fields, _Constants(frame, choice, root, u))
@@ -152,7 +153,7 @@ def _follow(model: Model, constants: _Constants) -> tuple[_Problem, Array, Array
 
 
 def _step(problem: _Problem, root: Array, u: Array) -> Array:
-    """Newton's step from u. It ends at the solution, and a second removes its rounding error."""
+    """Newton's step from u. It ends at the solution, but for rounding error."""
     squares, prior, A, b = problem
     return u + root @ (squares.weigh(b - A @ u) @ (A @ root) - u @ prior.precision @ root)
 
@@ -183,10 +184,12 @@ def _fields(
     df = data.nobs() - jnp.sum(prior.flat).astype(edf.dtype)
     deviance = df * math.log(2 * math.pi) + squares.log_det + misfit + size
     params, factors = prior.mean + prior.root @ u, Factored(prior.root @ root, None, None)
+    uncentred = factors.root
     if data.intercept:
         factors = Factored(factors.root, None, jnp.pad(squares.center[:-1], (1, 0)))
+        uncentred = uncentred.at[0].add(-squares.center[:-1] @ uncentred[1:])
         params = params.at[0].add(squares.center[-1] - params[1:] @ squares.center[:-1])
-    stderr, cov = covariance(factors.centered(jnp.eye(len(u), dtype=u.dtype)) @ factors.root)
+    stderr, cov = covariance(uncentred)
     noise, spread = model.rows.noise, None
     if choice is not None:
         found = jnp.where(choice.vanishing, 0, jnp.exp(choice.logs))

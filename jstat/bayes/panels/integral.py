@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jstat.bayes.joint import Joint
-from jstat.bayes.panels.marginal import Marginal, by_axis, rough
+from jstat.bayes.panels.marginal import Marginal, average, by_axis, rough
 from jstat.bayes.panels.placement import hidden, place
 from jstat.bayes.panels.rule import ORDER, error, spread
 from jstat.core.precision import eps
@@ -143,9 +143,9 @@ def _fields(
     masses = jnp.where(used, weights * jnp.exp(jnp.where(used, heights - top, 0)), 0)
     total, d = jnp.sum(masses), len(edges)
     masses /= total
-    mean = masses @ points
+    mean = average(points.T, masses)
     gaps = (points - mean).T
-    cov = (gaps * masses) @ gaps.T
+    cov = average(gaps[:, None] * gaps, masses)
     heavy = rough(jnp.stack([gaps, gaps**2]) * masses, d)
     heavy = heavy.at[1].set(heavy[0] | heavy[1])
     unravel = integral.joint.unravel

@@ -63,6 +63,16 @@ class Marginal(Record):
         return jnp.sum(ends[1] - ends[0])
 
 
+def average(values: Array, masses: Array) -> Array:
+    """The mean of `values`, `(..., N)`, under `masses` that sum to 1.
+
+    A product may add its terms one by one, which in float32 loses 4% over millions of them. These
+    sums are trees, and the second takes up what the first rounded away.
+    """
+    first = lax.stop_gradient(jnp.sum(values * masses, axis=-1))
+    return first + jnp.sum((values - first[..., None]) * masses, axis=-1)
+
+
 def by_axis(terms: Array, dimensions: int) -> list[Array]:
     """`terms`, `(..., N)`, as `(..., others, panels, ORDER)` for each parameter in turn."""
     size, lead = round(terms.shape[-1] ** (1 / dimensions)), terms.shape[:-1]

@@ -12,7 +12,9 @@ from jstat.core.precision import eps
 from jstat.inference.bounds.nodes import locate
 
 # The first edges, as multiples of the distance at which the density falls by a factor e.
-_DISTANCES = np.array([1.5, 3, 5, 8, 16, 40, 150, 1e3, 1e4, 1e6, 1e8, 1e11])
+# None is over 20 times the last, so no node is much over 1.5 times as far out as its neighbour,
+# and the valley before a second mode shows.
+_DISTANCES = np.array([1.5, 3, 5, 8, 16, 40, 150, 2e3, 4e4, 8e5, 1.5e7, 3e8, 6e9, 1e11])
 FEWEST = 2 * len(_DISTANCES)
 
 

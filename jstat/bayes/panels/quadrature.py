@@ -18,7 +18,7 @@ from jstat.dist.univariate import Continuous
 from jstat.inference.estimate import estimate
 from jstat.inference.fitting.likelihood import Likelihood
 
-_ADAPTIVE_PANELS = 64
+_ADAPTIVE_PANELS = 72
 _EVEN_PANELS = {1: 32, 2: 12, 3: 6}
 
 
@@ -52,7 +52,7 @@ def quadrature(
         upper: The upper end.
         window: A pair (start, stop) between which nearly all the posterior lies, to be covered by
             even panels. A vector of parameters needs one, and takes its shape from it.
-        panels: How many there are for each parameter. By default 64, of which at least 24 are
+        panels: How many there are for each parameter. By default 72, of which at least 28 are
             needed, or in a window 32, 12 or 6 for one, two or three parameters.
         check: Whether a failure outside `jit` and `vmap` raises.
 
