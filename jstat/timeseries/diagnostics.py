@@ -22,6 +22,9 @@ from jstat.linalg.basis import Frame
 from jstat.timeseries.series import as_inputs, check_order, gaps
 
 CONSTANT = Fault(Status.DEGENERATE, "y is constant to within rounding. Give a series that varies.")
+_NO_PAIRS = Fault(
+    Status.INVALID_INPUT, "At some lag, no two rows both have a weight above 0. Use fewer lags."
+)
 _BAD_TOLERANCE = Fault(Status.INVALID_INPUT, "tolerance must be at least 0 and below 1.")
 
 
@@ -82,27 +85,38 @@ def ljung_box(y: ArrayLike, lags: int, *, fitted: int = 0, check: bool = True) -
     """
     (y,) = as_floats(y=y)
     check_vector("y", y)
+    return deliver(whiteness(y, None, lags, fitted), check)
+
+
+def whiteness(y: Array, present: Array | None, lags: int, fitted: int) -> HypothesisTest:
+    """`ljung_box` of the `present` values, with the number of their pairs at lag τ for n − τ."""
     lags = check_order("lags", lags, check_order("fitted", fitted) + 1)
     if lags >= len(y):
         raise ValueError(f"y is too short for {lags} lags: it has {len(y)} values. Use fewer.")
-    return deliver(_ljung_box(y, lags, int(fitted)), check)
+    return _ljung_box(y, present, lags, int(fitted))
 
 
-@compiled(static_argnums=(1, 2))
-def _ljung_box(y: Array, lags: int, fitted: int) -> HypothesisTest:
-    def formula(y: Array) -> Found:
-        n, sample, df = len(y), Sample.of(y), jnp.asarray(lags - fitted, y.dtype)
+@compiled(static_argnums=(2, 3))
+def _ljung_box(y: Array, present: Array | None, lags: int, fitted: int) -> HypothesisTest:
+    def formula(y: Array, present: Array | None) -> Found:
+        counts: Any = len(y) - np.arange(lags + 1)
+        if present is not None:
+            counts = jnp.round(lagged_sums(present.astype(y.dtype), None, lags))
+            y = jnp.where(present, y, jnp.sum(jnp.where(present, y, 0)) / counts[0])
+        n, sample, df = counts[0], Sample.of(y), jnp.asarray(lags - fitted, y.dtype)
         r = lagged_sums(sample.deviations, None, lags)
-        weights = (n * (n + 2.0) / (n - np.arange(1, lags + 1))).astype(y.dtype)
+        weights = (n * (n + 2.0) / counts[1:]).astype(y.dtype)
         statistic = jnp.sum(weights * (r[1:] / r[0]) ** 2)
         checks = {gaps("y"): ~jnp.isfinite(sample.center), CONSTANT: sample.constant}
+        if present is not None:
+            checks[_NO_PAIRS] = jnp.any(counts == 0)
         return checks, {
             "statistic": statistic,
             "df": df,
             "pvalue": dist.ChiSquared(df).sf(statistic),
         }
 
-    return HypothesisTest(title="Ljung-Box test of white noise", **evaluate(formula, y))
+    return HypothesisTest(title="Ljung-Box test of white noise", **evaluate(formula, y, present))
 
 
 class Excitation(Result):

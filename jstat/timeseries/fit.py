@@ -1,7 +1,9 @@
 """What the fits of all polynomial models share."""
 
+import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -13,7 +15,7 @@ from jstat.core.result import deliver, over_batch, per_fit
 from jstat.core.tables import number
 from jstat.inference.fit import Fit, Fitted
 from jstat.inference.testing.result import HypothesisTest
-from jstat.timeseries.diagnostics import ljung_box
+from jstat.timeseries.diagnostics import whiteness
 from jstat.timeseries.polynomial.innovations import Forecast, Innovations
 from jstat.timeseries.polynomial.process import Process
 from jstat.timeseries.series import Series, as_inputs, check_order
@@ -66,11 +68,16 @@ class SeriesModel(Fitted):
         return self._forecast(jnp.empty((steps, 0), self.cov.dtype) if u is None else u, level)
 
     def ljung_box(self, lags: int, *, check: bool = True) -> HypothesisTest:
-        """`timeseries.ljung_box` of the standardized residuals, less a df for each a and c."""
+        """`timeseries.ljung_box` of the standardized residuals, less a df for each a and c.
+
+        Rows of weight 0 are gaps, and every other row counts once.
+        """
         check_order("lags", lags, self._dynamic_terms() + 1)
 
         def test(fit: SeriesModel) -> HypothesisTest:
-            return ljung_box(fit._standardized(), lags, fitted=fit._dynamic_terms(), check=False)
+            data = fit.series.regression()
+            present = data.row_weights() != 0 if data.weighted else None
+            return whiteness(fit._standardized(), present, lags, fit._dynamic_terms())
 
         return deliver(over_batch(test, self), check and not self.status.ndim)
 
@@ -89,12 +96,15 @@ class SeriesModel(Fitted):
 
     @per_fit
     def _standardized(self) -> Array:
-        found, data = self._innovations(), self.series.regression()
+        data, fit = self.series.regression(), self
+        if data.weighted:  # a missing value that no row uses would still spoil the derivatives
+            filled = jax.tree.map(lambda v: jnp.where(jnp.isfinite(v), v, 0), self.series)
+            fit = dataclasses.replace(self, series=filled)
+        found = fit._innovations()
         errors = found.errors / found.std
-        if not data.weighted:
+        if data.weights is None:
             return errors
-        precision = 1 if data.weights is None else data.weights
-        return jnp.where(data.row_weights() != 0, errors * jnp.sqrt(precision), jnp.nan)
+        return errors * jnp.sqrt(jnp.where(data.row_weights() != 0, data.weights, 1))
 
     @per_fit
     def _forecast(self, future: Array, level: Any) -> Forecast:

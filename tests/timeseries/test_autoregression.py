@@ -86,6 +86,11 @@ def test_several_inputs_with_weights_and_a_missing_value():
     assert_allclose(fit.stderr, peer.bse * (peer.df_resid / peer.nobs) ** 0.5, 1e-10)
     assert_allclose(fit.loglik, peer.llf, 1e-12)
     assert_allclose(fit.process.b, peer.params[3:].reshape(2, 2), 1e-10)
+    errors = np.zeros(N - 2)
+    errors[kept] = peer.wresid - peer.wresid.mean()
+    r, pairs = (np.correlate(v, v, "full")[N - 3 :][:7] for v in (errors, 1.0 * kept))
+    statistic = peer.nobs * (peer.nobs + 2) * np.sum((r[1:] / r[0]) ** 2 / pairs[1:])
+    assert_allclose(fit.ljung_box(6).statistic, statistic, 1e-9)
     with pytest.raises(FitError, match="Input 1 does not excite"):
         jstat.arx(Y, np.column_stack([U, T**0]), 2, 2, **options)
     with pytest.raises(FitError, match="too short"):
