@@ -47,6 +47,10 @@ class SphericalExponential(Spherical):
     coef: Array
     nodes: int
     _own_axes: ClassVar = {"coef": 1}
+    _search_advice = (
+        "The density may be too peaked for the law's grid, so raise its nodes. If the points are "
+        "repeated, few, or all on one curve, there is no finite fit: lower the degree."
+    )
 
     def __init__(self, coef: ArrayLike, *, nodes: int = 64) -> None:
         coef = self._operand("coef", coef)

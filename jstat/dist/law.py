@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from jstat.core.compilation import compiled
 from jstat.core.inputs import as_numeric, check_key
 from jstat.core.precision import full_precision
+from jstat.core.status import Fault
 from jstat.dist.parameters import as_float, nan_unless
 
 Shape = tuple[int, ...]
@@ -31,6 +32,9 @@ class Law(abc.ABC):
     _own_axes: ClassVar[dict[str, int]] = {}
     # The parameters and arguments that may be complex.
     _complex: ClassVar[tuple[str, ...]] = ()
+    # For `mle`: whether NaN is a missing value, and what to try if the search does not converge.
+    _allows_gaps: ClassVar[bool] = False
+    _search_advice: ClassVar[str | None] = None
 
     def __init__(self, **params: Any) -> None:
         vars(self).update({name: self._operand(name, value) for name, value in params.items()})
@@ -220,6 +224,14 @@ class Law(abc.ABC):
     def _whiten(self, change: Self) -> Sequence[Array] | Array: ...
     @abc.abstractmethod
     def _divergence(self, other: Any) -> Array: ...
+
+    def _data_faults(self, y: Array, present: Array) -> dict[Fault, Array]:
+        """What `mle` should name as wrong with the entries of y that are `present`."""
+        return {}
+
+    def _observed(self, y: Array) -> Array:
+        """For a law that allows gaps, how many observations each term of `log_prob` counts as."""
+        return jnp.ones_like(self.log_prob(y))
 
 
 def evaluate(

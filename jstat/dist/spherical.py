@@ -49,6 +49,9 @@ class Spherical(Law):
         x, on_sphere = as_unit(x)
         return jnp.where(on_sphere, self._log_prob(x) - log_area(x.shape[-1]), -jnp.inf)
 
+    def _data_faults(self, y: Array, present: Array) -> dict[Fault, Array]:
+        return {not_unit("y"): jnp.any(present & ~as_unit(as_float(y))[1][..., None])}
+
     def _variance(self) -> Array:
         return jnp.diagonal(self._cov(), axis1=-2, axis2=-1)
 

@@ -12,9 +12,7 @@ from jax import Array
 from jstat.core.inputs import as_numeric, as_params
 from jstat.core.program import trace
 from jstat.core.status import Fault, Status
-from jstat.dist import Law, SphericalExponential
-from jstat.dist.parameters import as_float
-from jstat.dist.spherical import Spherical, as_unit, not_unit
+from jstat.dist import Law
 from jstat.inference.bounds.scores import whitened_jacobian
 from jstat.inference.faults import checked_law, non_finite, not_converged
 from jstat.inference.fitting.limits import Limits
@@ -30,11 +28,6 @@ _BAD_INTERVAL = Fault(
     Status.INVALID_INPUT,
     "until must be at least y, and equal to it in rows that are exact or marked by censored. For "
     "an interval with no lower end, let y be its upper end, with a censored of -1.",
-)
-_ALL_MISSING = Fault(Status.INVALID_INPUT, "y is all NaN. Give at least one observation.")
-_TOO_PEAKED = not_converged(
-    "The density may be too peaked for the law's grid, so raise its nodes. If the points are "
-    "repeated, few, or all on one curve, there is no finite fit: lower the degree."
 )
 
 
@@ -117,10 +110,16 @@ class Likelihood(Objective):
     def law(self, x: Array) -> Law:
         return self.program.only(1)(self.unravel(x), self.data)
 
+    @property
+    def kind(self) -> type[Law]:
+        """The class of the model's law, or for anything else with a `log_prob`, the base class."""
+        law = self.program.code.output[1]
+        return type(law) if isinstance(law, Law) else Law
+
     def nobs(self) -> Array:
-        if not hasattr(self.program.code.output[1], "observed"):  # a law that lets y have gaps
+        if not self.kind._allows_gaps:
             return super().nobs()
-        counts = self.law(self.start).observed(self.data.y)  # type: ignore[attr-defined]
+        counts = self.law(self.start)._observed(self.data.y)
         return jnp.sum(self.weights(counts.ndim) * counts)
 
     def sample(self) -> tuple[Array, Array | None]:
@@ -157,8 +156,8 @@ class Likelihood(Objective):
         return matrix
 
     def unfinished(self) -> Fault | None:
-        on_grid = isinstance(self.program.code.output[1], SphericalExponential)
-        return _TOO_PEAKED if on_grid else None
+        advice = self.kind._search_advice
+        return None if advice is None else not_converged(advice)
 
     def present(self) -> Observations:
         found = super().present()
@@ -180,12 +179,10 @@ class Likelihood(Objective):
                 present
                 & ((y == -jnp.inf) | (until < y) | jnp.isnan(until) | (marked & (until > y)))
             )
-        if hasattr(self.program.code.output[1], "faults"):  # a law that says what y may hold
-            checks |= self.law(self.start).faults(y)  # type: ignore[attr-defined]
-            return checks | {_ALL_MISSING: jnp.all(jnp.isnan(y))}
-        checks[non_finite("y")] = ~jnp.all(jnp.isfinite(y))
-        if isinstance(self.program.code.output[1], Spherical):
-            checks[not_unit("y")] = jnp.any(present & ~as_unit(as_float(y))[1][..., None])
+        if not self.kind._allows_gaps:
+            checks[non_finite("y")] = ~jnp.all(jnp.isfinite(y))
+        if self.kind._data_faults is not Law._data_faults:
+            checks |= self.law(self.start)._data_faults(y, present)
         return checks
 
 

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
 from jstat.core.inputs import as_numeric
-from jstat.core.status import Diagnosis, Fault, diagnose
+from jstat.core.status import Diagnosis, Fault, Status, diagnose
 from jstat.dist import Law, samplers
 from jstat.dist.law import Shape
 from jstat.dist.parameters import as_float
@@ -24,6 +24,8 @@ from jstat.timeseries.statespace.running import run
 from jstat.timeseries.statespace.spread import dot, pivoted_root
 from jstat.timeseries.statespace.start import examine, start
 from jstat.timeseries.statespace.system import System, over_time
+
+_ALL_MISSING = Fault(Status.INVALID_INPUT, "y is all NaN. Give at least one observation.")
 
 
 class StateSpace(Law):
@@ -59,6 +61,7 @@ class StateSpace(Law):
     """
 
     system: System
+    _allows_gaps = True
 
     def __init__(
         self,
@@ -102,16 +105,15 @@ class StateSpace(Law):
         """The log-likelihood of a series. Any axes in front hold independent series."""
         return _likelihood(self.system, self.series("x", x))[1]
 
-    def faults(self, x: ArrayLike) -> dict[Fault, Array]:
-        """Why `log_prob(x)` is NaN, if it is."""
+    def _data_faults(self, x: Array, present: Array) -> dict[Fault, Array]:
         found = _likelihood(*lax.stop_gradient((self.system, self.series("x", x))))[0]
         checks = {fault: jnp.any(flags) for fault, flags in found.checks().items()}
         if UNDETERMINED in checks:
             culprits = found.culprits.reshape(-1, found.culprits.shape[-1])
             checks[UNDETERMINED] &= jnp.any(culprits, axis=0)
-        return checks
+        return checks | {_ALL_MISSING: jnp.all(jnp.isnan(x))}
 
-    def observed(self, x: ArrayLike) -> Array:
+    def _observed(self, x: Array) -> Array:
         """How many observations each term of `log_prob(x)` counts as, for `mle`.
 
         One series counts its steps that are not wholly missing. In a stack, each series that is not
