@@ -28,7 +28,7 @@ class Cell(Record):
         bound: The standard errors of the Cramér-Rao bound, flattened, if it was given.
         level: The confidence level of the intervals, and 1 less the size of the tests.
         outcomes: Those of each method, if they are kept.
-        tally: Or else their moments.
+        tally: Their moments, after an eager run. Pairs are left out if the outcomes are kept.
         witness: The outcomes of the first few replicates, by which a replay is judged.
         count: The number of replicates.
     """
@@ -48,7 +48,7 @@ class Cell(Record):
 
     def moments(self, *which: int) -> dict[str, Moments]:
         """Those of one method, or of the differences between two, which are in ascending order."""
-        if self.outcomes is None:
+        if self.outcomes is None or (self.tally is not None and len(which) == 1):
             assert self.tally is not None
             return self.tally.of_methods(which)
         return measures.moments_of([self.outcomes[i] for i in which], self.flat_truth, self.level)

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,10 +14,11 @@ from jax.tree_util import Partial
 from tqdm import tqdm  # type: ignore[import-untyped]
 
 from jstat.batch.hosts import from_all, shared_pieces, shared_plan
-from jstat.batch.pieces import Piece, Plan, join, pieces
+from jstat.batch.pieces import Plan, join, pieces
 from jstat.core.program import Program
 from jstat.montecarlo.outcomes import Outcomes
 from jstat.montecarlo.studies import checkpoint
+from jstat.montecarlo.studies.cell import Cell
 from jstat.montecarlo.studies.result import Study
 from jstat.montecarlo.studies.resume import refusal
 from jstat.montecarlo.studies.tally import Tally
@@ -27,6 +28,13 @@ _QUIET_SECONDS = 5
 # A checkpoint follows the last after this share of the time so far, within these seconds. Writing
 # takes at most that share too.
 _SHARE, _SOONEST, _LATEST = 0.05, 1, 60
+
+
+class _Stage(NamedTuple):
+    """A cell, and the pieces that its outcomes still lack, as (the last, those before it)."""
+
+    cell: Cell
+    waiting: Any = None
 
 
 @dataclasses.dataclass
@@ -41,17 +49,20 @@ class Run:
     path: Path | None
 
     def __post_init__(self) -> None:
-        self.cells = list(self.study.cells)
+        self.stages = [_Stage(cell) for cell in self.study.cells]
         self.plans = [shared_plan(p, self.replicates, self.chunk) for p in self.programs]
-        self.unjoined: dict[int, list[Piece]] = {}
         self.began = self.due = time.monotonic()
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [stage.cell for stage in self.stages]
 
     def finish(self, progress: bool) -> Study:
         """Run what is missing. An interrupted run leaves its work in the checkpoint."""
         if jax.process_count() > 1:
             self._check_processes()
         self._check_witnesses()
-        self.cells = [cell if self.keep else cell.tallied() for cell in self.cells]
+        self.stages = [_Stage(cell if self.keep else cell.tallied()) for cell in self.cells]
         missing = [i for i, cell in enumerate(self.cells) if cell.count < self.replicates]
         if not missing:
             return self._so_far()
@@ -87,31 +98,32 @@ class Run:
                     self._save()
         self._join(i)
 
-    def _reduction(self, i: int) -> Partial | None:
+    def _reduction(self, i: int) -> Partial:
         cell = self.cells[i]
-        return None if self.keep else Partial(_reduce, cell.flat_truth, cell.level)
+        return Partial(_whole if self.keep else _reduced, cell.flat_truth, cell.level)
 
     def _add(self, i: int, count: int, values: Any) -> None:
-        """Each change is one assignment, so that an interruption leaves a consistent cell."""
-        cell = self.cells[i]
-        if cell.witness is None:
-            witness = _head(values if self.keep else values[0], count)
-            cell = self.cells[i] = dataclasses.replace(cell, witness=witness)
-        if self.keep:
-            self.unjoined.setdefault(i, []).append((count, values))
-        else:
-            tally = (cell.tally or jax.tree.map(np.zeros_like, values[1])).pooled(values[1])
-            self.cells[i] = dataclasses.replace(cell, tally=tally, count=cell.count + count)
+        """It ends in one assignment, so that an interruption leaves a consistent cell."""
+        (outcomes, new), (cell, waiting) = values, self.stages[i]
+        cell = dataclasses.replace(
+            cell,
+            tally=(cell.tally or jax.tree.map(np.zeros_like, new)).pooled(new),
+            witness=cell.witness or _head(outcomes, count),
+            count=cell.count + count,
+        )
+        self.stages[i] = _Stage(cell, ((count, outcomes), waiting) if self.keep else None)
 
     def _join(self, i: int) -> None:
-        if found := self.unjoined.pop(i, None):
-            cell = self.cells[i]
-            found = [(cell.count, cell.outcomes)] * bool(cell.count) + found
-            count = sum(count for count, _ in found)
-            self.cells[i] = dataclasses.replace(cell, outcomes=join(found), count=count)
+        (cell, waiting), found = self.stages[i], []
+        while waiting:
+            piece, waiting = waiting
+            found.append(piece)
+        if found:
+            found += [(len(cell.outcomes[0].status), cell.outcomes)] if cell.outcomes else []
+            self.stages[i] = _Stage(dataclasses.replace(cell, outcomes=join(found[::-1])))
 
     def _so_far(self) -> Study:
-        for i in list(self.unjoined):
+        for i in range(len(self.stages)):
             self._join(i)
         return dataclasses.replace(self.study, cells=tuple(self.cells))
 
@@ -130,7 +142,7 @@ class Run:
         ((count, values),) = pieces(
             self.programs[i], self.study.key, starts, plan, self._reduction(i)
         )
-        return _head(values if self.keep else values[0], count)
+        return _head(values[0], count)
 
     def _check_witnesses(self) -> None:
         for i, cell in enumerate(self.cells):
@@ -163,7 +175,12 @@ class Run:
         )
 
 
-def _reduce(truth: Array | None, level: Array, outcomes: Any, count: Array) -> tuple[Any, Tally]:
+def _whole(truth: Array | None, level: Array, outcomes: Any, count: Array) -> tuple[Any, Tally]:
+    # The moments cost far less here, while the piece is in the cache, than from the whole later.
+    return outcomes, Tally.of(outcomes, count, truth, level, pairs=False)
+
+
+def _reduced(truth: Array | None, level: Array, outcomes: Any, count: Array) -> tuple[Any, Tally]:
     head = jax.tree.map(lambda v: v[:_WITNESSES], outcomes)
     return head, Tally.of(outcomes, count, truth, level)
 

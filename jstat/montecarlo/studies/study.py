@@ -113,7 +113,7 @@ def _keeps(
     keep: bool | None, programs: list[Program], count: int, cells: list[Cell], path: Any
 ) -> bool:
     """Whether to keep the replicates. Those in a checkpoint are dropped only on request."""
-    if any(cell.tally is not None for cell in cells):
+    if any(cell.count and cell.outcomes is None for cell in cells):
         if keep:
             raise refusal(path, "it holds only the moments of its replicates. Leave out keep=True.")
         return False

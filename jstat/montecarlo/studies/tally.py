@@ -65,12 +65,14 @@ class Tally(Record):
     layout: tuple[tuple[tuple[int, ...], str, int], ...] = static()
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcomes], count: Any, truth: Array | None, level: Any) -> Self:
-        """From the first `count` replicates of each method's `outcomes`."""
+    def of(
+        cls, outcomes: Sequence[Outcomes], count: Any, truth: Any, level: Any, pairs: bool = True
+    ) -> Self:
+        """From the first `count` replicates of each method's `outcomes`, and of their `pairs`."""
         present, positions = jnp.arange(len(outcomes[0].status)) < count, range(len(outcomes))
         moments = {
             (which, name, values.shape[1]): Moments.of(values, counts & present[:, None])
-            for size in (1, 2)
+            for size in ((1, 2) if pairs else (1,))
             for which in itertools.combinations(positions, size)
             for name, (values, counts) in columns(
                 [outcomes[i] for i in which], truth, level
