@@ -109,6 +109,7 @@ def test_named_parameters_and_extreme_scales_in_float32():
         simulate, methods, key=KEY, replicates=50_000, truth={"small": 1e-25, "big": 1e25}
     )
     value, error = study.measure("empirical_se")
+    assert value["big"].dtype == np.float32
     assert_within_error((value["big"], error["big"]), 1e22)
     assert_within_error((value["small"], error["small"]), 1e-28)
     assert_array_equal([0 < error[k] < 0.01 * value[k] for k in value], True)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jstat.core.inputs import float_dtype
 from jstat.core.record import Record, static
 from jstat.core.status import Status, count_failures
 from jstat.montecarlo.moments import Measured, Moments
@@ -56,7 +57,9 @@ class Cell(Record):
     def streamed(self, *which: int) -> dict[str, Measured]:
         """All measures that follow from `moments`."""
         moments, paired = self.moments(*which), len(which) > 1
-        return measures.from_moments(moments, self.flat_truth, self.bound, paired=paired)
+        kept = self.outcomes or self.witness or ()
+        dtype = float_dtype(*jax.tree.leaves([kept[i] for i in which]))  # a tally is in float64
+        return measures.from_moments(moments, self.flat_truth, self.bound, paired, dtype)
 
     def measure(self, name: str, method: int, q: Any = None) -> Measured | None:
         """One measure of the flattened estimates, or None if the method does not have it."""

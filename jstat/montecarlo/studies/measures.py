@@ -30,11 +30,15 @@ def moments_of(outcomes: Sequence[Outcomes], truth: Any, level: Any) -> dict[str
     return {name: Moments.of(*found) for name, found in columns(outcomes, truth, level).items()}
 
 
-@functools.partial(jax.jit, static_argnames="paired")
+@functools.partial(jax.jit, static_argnums=(3, 4))
 def from_moments(
-    moments: dict[str, Moments], truth: Any, bound: Any, *, paired: bool
+    moments: dict[str, Moments], truth: Any, bound: Any, paired: bool, dtype: Any
 ) -> dict[str, Measured]:
     """Every measure that these moments allow."""
+    return jax.tree.map(lambda v: v.astype(dtype), _measures(moments, truth, bound, paired))
+
+
+def _measures(moments: dict[str, Moments], truth: Any, bound: Any, paired: bool) -> dict[str, Any]:
     found = {name: moments[of].average() for of, name in _AVERAGES.items() if of in moments}
     if "rejection_rate" in found:
         return {"rejection_rate": jax.tree.map(jnp.squeeze, found["rejection_rate"])}
