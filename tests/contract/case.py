@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 import jstat
 from jstat.inference import Estimates
 
-POINTS = {"result", "failure", "derivatives", "units", "weights", "memory"}
+POINTS = {"result", "failure", "derivatives", "units", "weights", "memory", "modes"}
 
 
 def floats(tree):

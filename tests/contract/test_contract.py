@@ -120,6 +120,8 @@ def test_a_compiled_batch_agrees_with_an_eager_call(case, subject):
 @cases(usual=("binomial glm", "t_test", "ridge", "lasso path", "linear svm", "cross_validate"))
 @pytest.mark.parametrize("x64", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_a_nested_batch_has_working_methods_in_either_mode(case, subject, x64):
+    if not x64 and "modes" in case.exempt:
+        pytest.skip(case.exempt["modes"])
     datasets = [subject.draw(seed) for seed in range(2)]
     cast, tolerance = (dict, (1e-10, 1e-13)) if x64 else (single, (1e-3, 1e-5))
     with jax.enable_x64(x64):
@@ -293,7 +295,8 @@ def test_float32_gradients_are_float32_and_finite(case, subject):
     expected = subject.derivatives(subject.weighted())[0][0]
     with jax.enable_x64(False):
         gradient, (_, values) = program(data)
-    assert_allclose(values, expected, 1e-3, 1e-5, equal_nan=False)
+    if "modes" not in case.exempt:
+        assert_allclose(values, expected, 1e-3, 1e-5, equal_nan=False)
     assert all(np.isfinite(part).all() for part in gradient.values())
 
 

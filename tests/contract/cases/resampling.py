@@ -12,6 +12,7 @@ _ROWS = {
     "weights": "It resamples the rows of any function, which need not take weights.",
     "memory": "It refits once for each row or resample, and a chunk of those is in memory.",
 }
+_DRAWS = "A key gives other random draws when 64-bit mode is off."
 
 
 def _case(name, call, read, factor, numbers, **exempt):
@@ -36,6 +37,7 @@ CASES = {
         "stderr",
         1e-200,
         lambda found: [found.params, found.stderr, found.bias, found.conf_int(0.5)],
+        modes=_DRAWS,
     ),
     "jackknife": _case(
         "jackknife",
@@ -53,5 +55,6 @@ CASES = {
         1,
         lambda test: [test.statistic, test.pvalue],
         derivatives="The p-value is a count.",
+        modes=_DRAWS,
     ),
 }
