@@ -131,9 +131,11 @@ def check(result: R) -> R:
 
 def deliver(result: R, checked: bool) -> R:
     """Hand a result to the caller: raise if `checked` and it is one, known to have failed."""
-    status = result.status
-    # To let `int` fail on a tracer would cost a long error message, in every trace.
-    known = not isinstance(status, jax.core.Tracer) or status.to_concrete_value() is not None
-    if checked and known and not status.ndim and int(status):
+    if checked and not result.status.ndim and is_known(result.status) and int(result.status):
         check(result)
     return result
+
+
+def is_known(value: Array) -> bool:
+    """Whether an array has a value now. To let `int` fail would cost a long message each trace."""
+    return not isinstance(value, jax.core.Tracer) or value.to_concrete_value() is not None

@@ -1,10 +1,8 @@
 """The von Mises-Fisher law, and the concentration that gives it a mean of a given length."""
 
-import contextlib
 import functools
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -12,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jstat.core.compilation import compiled
 from jstat.core.control import stored
-from jstat.core.result import FitError
+from jstat.core.result import FitError, is_known
 from jstat.dist.axial import Axial, Profile
 from jstat.dist.law import Shape
 from jstat.dist.parameters import as_float, nan_unless, nonnegative
@@ -145,10 +143,9 @@ def _natural(direction: Any, concentration: Any) -> Array:
             f"against that of concentration, {np.shape(concentration)}."
         ) from None
     natural, wrong = _product(direction, concentration)
-    with contextlib.suppress(jax.errors.ConcretizationTypeError):
-        if wrong:
-            fault = not_unit("direction")
-            raise FitError(fault.message, fault.status)
+    if is_known(wrong) and wrong:
+        fault = not_unit("direction")
+        raise FitError(fault.message, fault.status)
     return natural
 
 

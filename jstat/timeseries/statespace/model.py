@@ -19,7 +19,7 @@ from jstat.dist.parameters import as_float
 from jstat.linalg.cholesky import diagonal
 from jstat.timeseries.statespace.information import whitened
 from jstat.timeseries.statespace.moments import filtering
-from jstat.timeseries.statespace.recursion import UNDETERMINED, each, likelihood
+from jstat.timeseries.statespace.recursion import each, likelihood
 from jstat.timeseries.statespace.running import run
 from jstat.timeseries.statespace.spread import dot, pivoted_root
 from jstat.timeseries.statespace.start import examine, start
@@ -107,10 +107,8 @@ class StateSpace(Law):
 
     def _data_faults(self, x: Array, present: Array) -> dict[Fault, Array]:
         found = _likelihood(*lax.stop_gradient((self.system, self.series("x", x))))[0]
-        checks = {fault: jnp.any(flags) for fault, flags in found.checks().items()}
-        if UNDETERMINED in checks:
-            culprits = found.culprits.reshape(-1, found.culprits.shape[-1])
-            checks[UNDETERMINED] &= jnp.any(culprits, axis=0)
+        stack = range(found.status.ndim)
+        checks = {fault: jnp.any(flags, axis=stack) for fault, flags in found.checks().items()}
         return checks | {_ALL_MISSING: jnp.all(jnp.isnan(x))}
 
     def _observed(self, x: Array) -> Array:
